@@ -2,17 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST := "$(BIN)/python" -m pytest -q -n auto --dist loadfile
+ONLY_PYTHON := not (services or shared or interop or hosts or servers or apis)
 
-.PHONY: demo test test-all interop hosts servers openapi lint bench windows
+.PHONY: demo test test-slow test-all interop hosts servers openapi lint bench windows
 
 demo: $(VENV)/.core
 	@"$(BIN)/python" -m mcpkit examples/samples.py < examples/requests.jsonl
 
 test: $(VENV)/.dev
-	$(PYTEST) -m "not services and not shared and not interop and not hosts and not servers and not apis"
+	$(PYTEST) -m "not slow and $(ONLY_PYTHON)"
 
-# The tests that need PostgreSQL, Redis, nginx, git or the specification's schemas.
-test-all: test
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m "slow and $(ONLY_PYTHON)"
+
+# Also the tests that need PostgreSQL, Redis, nginx, git or the specification's schemas.
+test-all: test test-slow
 	$(PYTEST) -m "(services or shared) and not interop"
 
 interop: $(VENV)/.dev

@@ -10,6 +10,8 @@ import pytest
 
 from tests.wire import ROOT, Peer, write_module
 
+pytestmark = pytest.mark.slow
+
 TOOLS = """
     from mcpkit import tool
 

@@ -10,6 +10,8 @@ import pytest
 
 from tests.wire import cli, write_module
 
+pytestmark = pytest.mark.slow
+
 HEAD = """
 from __future__ import annotations
 from dataclasses import dataclass

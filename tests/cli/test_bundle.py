@@ -9,6 +9,8 @@ from tests.cli.bundles import start_without_packages, unpack
 from tests.plugins.installed import install as install_plugin
 from tests.wire import write_module
 
+pytestmark = pytest.mark.slow
+
 SHOP = '''
     import os
     from pathlib import Path

@@ -14,6 +14,8 @@ from tests.cli.users import SOURCE
 from tests.plugins.installed import install as install_plugin
 from tests.wire import write_module
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"darwin": "home/Library/Application Support", "win32": "appdata"}.get(
     sys.platform, "xdg"
 )

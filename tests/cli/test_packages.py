@@ -7,6 +7,8 @@ import pytest
 
 from tests.wire import Peer
 
+pytestmark = pytest.mark.slow
+
 SERVER = "from mcpkit import Server\nserver = Server('shop')\n"
 ADDS_A_TOOL = "@server.tool\ndef added(): return 'added'\n"
 SAYS_SO = "import sys\nprint('imported!', file=sys.stderr)\n"

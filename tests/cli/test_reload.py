@@ -9,6 +9,8 @@ import pytest
 from tests.plugins.waiting import eventually
 from tests.wire import ERAS, STATELESS, Peer, cli
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
 import os, time
 from pathlib import Path

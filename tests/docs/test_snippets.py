@@ -22,6 +22,8 @@ from tests.docs.pages import PAGES, Block, blocks_of, read
 from tests.docs.terminal import Terminal
 from tests.wire import ROOT
 
+pytestmark = pytest.mark.slow
+
 if sys.version_info >= (3, 11):
     import tomllib
 else:

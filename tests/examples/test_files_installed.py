@@ -10,6 +10,8 @@ import pytest
 from tests.examples.official import needs_official_client, official_client
 from tests.wire import ERAS, EXAMPLES, ROOT, server_env
 
+pytestmark = pytest.mark.slow
+
 
 def run(*words, cwd):
     env = server_env(PYTHONPATH="")

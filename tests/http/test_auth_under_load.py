@@ -5,6 +5,8 @@ import pytest
 from tests.http.support import Caller, Process, Response
 from tests.stdio.gates import Gates
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
     import asyncio
     from concurrent.futures import ThreadPoolExecutor

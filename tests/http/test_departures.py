@@ -7,6 +7,8 @@ import pytest
 
 from tests.http.support import AGREED, HANDSHAKE, Caller, Process, Response, eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def small():

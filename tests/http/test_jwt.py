@@ -12,6 +12,8 @@ from tests.http.issuer import RESOURCE, Issuer, new_key
 from tests.http.support import SERVED, Caller, Process, Response, eventually
 from tests.wire import cli
 
+pytestmark = pytest.mark.slow
+
 METADATA_PATH = "/.well-known/oauth-protected-resource/mcp"
 OPENID_PATH = "/.well-known/openid-configuration"
 POINTER = f'resource_metadata="https://mcp.example.com{METADATA_PATH}"'

@@ -9,6 +9,8 @@ import pytest
 from tests.http.support import HANDSHAKE, SERVED, Caller, Process, Response, is_listening
 from tests.wire import cli, write_module
 
+pytestmark = pytest.mark.slow
+
 RUN = [sys.executable, "-c", "from tests.http.served import server; server.run('http', port=0)"]
 #: Stands in for uvicorn, so that nothing is bound even if the refusal should fail.
 NEVER_BINDS = """

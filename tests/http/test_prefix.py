@@ -12,6 +12,8 @@ import pytest
 
 from tests.http.support import Caller, Process
 
+pytestmark = pytest.mark.slow
+
 UVICORN = [sys.executable, "-m", "uvicorn", "tests.http.prefixed_app:app", "--port", "0"]
 
 

@@ -13,6 +13,8 @@ from tests.http.issuer import RESOURCE
 from tests.http.providers import APP, CLIENT, PROVIDERS
 from tests.http.support import Caller, Process
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def serving(name, *flags, audience=None):

@@ -12,6 +12,8 @@ from tests.http.support import Caller, Response, eventually, free_port, is_liste
 from tests.stdio.gates import RESTARTING, Gates
 from tests.stdio.test_run_async import ONCE, SOURCE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def gates(tmp_path):

@@ -8,6 +8,8 @@ from tests.http.issuer import Issuer
 from tests.http.support import HANDSHAKE, SERVED, Caller, Process, eventually
 from tests.wire import cli, write_module
 
+pytestmark = pytest.mark.slow
+
 JOBS = """
 from mcpkit import Server
 from mcpkit.plugins.tasks import task

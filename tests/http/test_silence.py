@@ -10,6 +10,8 @@ from tests.http.support import HANDSHAKE, Caller, Response, eventually
 from tests.stdio.gates import Gates, agreed
 from tests.stdio.support import call_line
 
+pytestmark = pytest.mark.slow
+
 HURRIED = "from mcpkit._http import asgi; asgi.SILENCE_SECONDS = {}"
 HEAD = b"POST /mcp HTTP/1.1\r\nHost: localhost\r\n"
 #: The header that announces a body, and that body's beginning.

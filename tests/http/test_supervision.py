@@ -5,6 +5,8 @@ import pytest
 from tests.http.support import Caller, Process, eventually, is_listening
 from tests.wire import write_module
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
     import ctypes, os, signal
     from mcpkit import tool

@@ -9,6 +9,8 @@ from tests.http.support import Caller, Process, eventually
 from tests.operating.support import SHOP, VERIFY, access_lines
 from tests.wire import STATELESS, Peer, write_module
 
+pytestmark = pytest.mark.slow
+
 FORGED = "mcpkit.access: method=tools/call target=refund subject=boss outcome=ok duration_ms=1.0"
 AWKWARD = [f"x{gap}{FORGED}{gap}" for gap in ("\n", "\r", "\u2028", "\x85", "\x1b[2K")]
 AWKWARD += ["x subject=boss", 'x" subject="boss', "x\\", "\ud800"]

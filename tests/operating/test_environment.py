@@ -12,6 +12,8 @@ from tests.http.support import Caller, Process, eventually, free_port
 from tests.operating.support import SHOP, VERIFY, access_lines, is_healthy, tools_in
 from tests.wire import Peer, cli, write_module
 
+pytestmark = pytest.mark.slow
+
 SWITCHES = ["--read-only", "--access-log", "--reload", "--http", "--allow-unauthenticated"]
 #: Two values for each of the others. They are only parsed.
 VALUES = {

@@ -12,6 +12,8 @@ from tests.http.support import CAN_ANSWER, Caller, Process
 from tests.operating.twins import CASTS, LAYOUTS, SENTINEL, prefix_of
 from tests.wire import ROOT, STATELESS, Peer
 
+pytestmark = pytest.mark.slow
+
 URIS = ["secret://fixed", "secret://keys/one", "secret://keys/bad", "secret://fixe"]
 URIS += ["plain://fixed", "plain://keys/one", "both://a", "both://bc"]
 LISTED = {

@@ -27,6 +27,8 @@ from tests.plugins.reading import (
 )
 from tests.wire import STATELESS, Peer, stateless_meta, write_module
 
+pytestmark = pytest.mark.slow
+
 ADA, BOB = Principal("ada", ["read"]), Principal("bob", ["read"])
 SERVED = """
     from mcpkit import Server

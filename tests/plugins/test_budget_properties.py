@@ -10,6 +10,8 @@ from mcpkit import EmbeddedResource, Image, ResourceLink, Result, Text
 from mcpkit.testing import Client
 from tests.plugins.reading import blocks_of, budgeted, note_of, read_all, text_of, value_of
 
+pytestmark = pytest.mark.slow
+
 ALPHABETS = ["abc ", "ab \n", '"\\/\t\x01n', "é漢😀 \n", "\n"]
 SCALARS = [
     ({"type": "integer"}, lambda random: random.randrange(-(10**12), 10**12)),

@@ -21,6 +21,8 @@ from tests.plugins.stores import SqliteStore
 from tests.plugins.waiting import eventually
 from tests.wire import STATELESS, stateless_meta, write_module
 
+pytestmark = pytest.mark.slow
+
 ADD = {"name": "add", "arguments": {"a": 1, "b": 2}}
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")
 

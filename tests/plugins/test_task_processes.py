@@ -10,6 +10,8 @@ from tests.plugins.stores import SqliteStore
 from tests.plugins.waiting import eventually
 from tests.wire import STATELESS, Peer, cli, write_module
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.services
 def test_two_replicas_and_a_worker(redis_store, tmp_path):

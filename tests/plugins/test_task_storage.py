@@ -16,6 +16,8 @@ from tests.plugins.stores import SqliteStore
 from tests.plugins.waiting import eventually
 from tests.wire import STATELESS, cli, write_module
 
+pytestmark = pytest.mark.slow
+
 ID = "0123456789abcdef0123456789abcdef"
 OTHER_ID = "0" * 32
 

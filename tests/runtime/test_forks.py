@@ -7,7 +7,11 @@ import pytest
 from tests.runtime.support import TRANSPORTS, hosted
 from tests.stdio.support import posix_only
 
-pytestmark = [posix_only("Windows cannot fork"), pytest.mark.parametrize("transport", TRANSPORTS)]
+pytestmark = [
+    pytest.mark.slow,
+    posix_only("Windows cannot fork"),
+    pytest.mark.parametrize("transport", TRANSPORTS),
+]
 places = pytest.mark.parametrize("place", ["", "_async", "_on_main"], ids=["sync", "async", "main"])
 
 SOURCE = """

@@ -15,6 +15,8 @@ from tests.http.support import eventually
 from tests.runtime.support import TRANSPORTS, hosted
 from tests.stdio.gates import Gates
 
+pytestmark = pytest.mark.slow
+
 REQUEST_ID = ContextVar("request_id", default=None)
 TASK_ID = "0123456789abcdef0123456789abcdef"
 REQUESTS = {

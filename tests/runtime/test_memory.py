@@ -9,10 +9,13 @@ import pytest
 from tests.http.support import HANDSHAKE, Caller, Response
 from tests.runtime.support import hosted
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
-    reason="needs a cap on memory, which only Linux enforces and mimalloc's reserve escapes",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        sys.platform != "linux" or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+        reason="needs a cap on memory, which only Linux enforces and mimalloc's reserve escapes",
+    ),
+]
 
 SOURCE = """
     import resource

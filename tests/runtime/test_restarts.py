@@ -7,6 +7,8 @@ import pytest
 
 from tests.wire import server_env
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
     import asyncio, signal, sys, threading
     from mcpkit.testing import Client

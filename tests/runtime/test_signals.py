@@ -12,6 +12,7 @@ from tests.stdio.support import posix_only
 from tests.wire import Peer
 
 pytestmark = [
+    pytest.mark.slow,
     posix_only("on Windows a signal from another process cannot be caught"),
     pytest.mark.parametrize(
         ("first", "second"),

@@ -7,6 +7,8 @@ from jsonschema import Draft202012Validator
 
 from tests.schema.support import definition, returning, taking
 
+pytestmark = pytest.mark.slow
+
 HEADS = {
     "dataclass": "@dataclass\nclass C{}:",
     "TypedDict": "class C{}(TypedDict, total=False):",

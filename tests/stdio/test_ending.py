@@ -11,6 +11,8 @@ import pytest
 from tests.stdio.support import UNRULY, begin_call, call_line, eventually, posix_only, text_of
 from tests.wire import Peer, server_env, write_module
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
     import threading, time
     from pathlib import Path

@@ -8,6 +8,8 @@ import pytest
 from tests.stdio.gates import RUN, DeafPeer, Gates
 from tests.stdio.support import posix_only
 
+pytestmark = pytest.mark.slow
+
 SETUPS = {"plain": "", "basicConfig": "import logging; logging.basicConfig()"}
 
 

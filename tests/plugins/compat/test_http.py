@@ -7,6 +7,8 @@ from tests.http.support import eventually, free_port
 from tests.plugins.compat.support import written
 from tests.wire import Peer
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
 from contextlib import asynccontextmanager
 from starlette.responses import PlainTextResponse

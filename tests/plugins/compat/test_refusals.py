@@ -4,6 +4,8 @@ import pytest
 
 from tests.plugins.compat.support import installed, names, refusal, serving
 
+pytestmark = pytest.mark.slow
+
 TOOL = "@app.tool()\nasync def f(ctx: Context):\n    "
 CASES = {
     "mcp.server.Server": ("sdk1", "from mcp.server import Server"),

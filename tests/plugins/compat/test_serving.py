@@ -9,6 +9,8 @@ from tests.plugins.compat.differences import SAMPLE
 from tests.plugins.compat.support import HEADS, installed, names, serving, written
 from tests.wire import ERAS, Peer, cli, write_module
 
+pytestmark = pytest.mark.slow
+
 ADD = "@app.tool()\ndef add(a: int, b: int = 1) -> int:\n    return a + b\n"
 #: Each call waits for the other, so they meet unless they run one at a time.
 MEETING = """

@@ -20,6 +20,8 @@ from tests.plugins.openapi.support import (
     with_body,
 )
 
+pytestmark = pytest.mark.slow
+
 NULL = {"type": "null"}
 OPEN = {"type": "object", "additionalProperties": True}
 
