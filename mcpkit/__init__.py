@@ -1,7 +1,8 @@
 """Turn plain Python functions into a Model Context Protocol server."""
 
 from mcpkit._base.errors import DefinitionError, ProtocolError, ToolError
-from mcpkit._features.content import (
+from mcpkit._features.marks import prompt, resource, tool
+from mcpkit._functions.content import (
     Audio,
     Content,
     EmbeddedResource,
@@ -11,10 +12,9 @@ from mcpkit._features.content import (
     Result,
     Text,
 )
-from mcpkit._features.context import Context
-from mcpkit._features.function import Depends
-from mcpkit._features.marks import prompt, resource, tool
-from mcpkit._features.questions.question import Question
+from mcpkit._functions.context import Context
+from mcpkit._functions.function import Depends
+from mcpkit._functions.questions.question import Question
 from mcpkit._protocol.request import CallNext, ClientInfo, Component, Request
 from mcpkit._schema.metadata import Field
 from mcpkit._server.modules import run

@@ -14,7 +14,7 @@ from typing_extensions import Self
 
 from mcpkit._base.errors import ProtocolError
 from mcpkit._base.json import JSON
-from mcpkit._features.questions.question import ELICIT, SAMPLE
+from mcpkit._functions.questions.question import ELICIT, SAMPLE
 from mcpkit._protocol import revisions
 from mcpkit._protocol.dispatch import refuse
 from mcpkit._protocol.in_process import InProcessChannel

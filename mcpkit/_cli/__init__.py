@@ -12,21 +12,19 @@ COMMANDS = (
     *("run", "list", "call", "read", "prompt", "check"),
     *("install", "uninstall", "bundle", "compat", "plugins", "worker"),
 )
-#: Alone, each of these has always served the module of that name, if there is one.
-_ALSO_MODULES = ("read", "prompt", "uninstall", "bundle", "compat")
 
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     try:
         if words and words[0] not in COMMANDS and not _has_flags(words):
-            from mcpkit._cli.run import run_stdio  # what a host starts: it waits for no parser
+            from mcpkit._cli.commands.run import (
+                run_stdio,  # what a host starts: it waits for no parser
+            )
 
             return run_stdio(words, None)
-        if words and words[0] in _ALSO_MODULES and _means_a_module(words):
-            words = ["run", *words]
         if words[:1] == ["compat"]:
-            from mcpkit._cli import compat
+            from mcpkit._cli.commands import compat
 
             return compat.main(words[1:])
         from mcpkit._cli.parser import dispatch
@@ -47,17 +45,6 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     finally:
         flush_log()
-
-
-def _means_a_module(words: list[str]) -> bool:
-    from importlib.util import find_spec
-
-    from mcpkit._cli.parser import are_for_run
-
-    name = words[0]
-    is_here = os.path.isfile(f"{name}.py") or os.path.isfile(os.path.join(name, "__init__.py"))
-    found = is_here or getattr(find_spec(name), "origin", None)
-    return bool(found) and are_for_run(words[1:], name not in ("bundle", "compat"))
 
 
 def _has_flags(words: list[str]) -> bool:

@@ -15,6 +15,12 @@ from mcpkit._schema.problems import nearest
 _TARGET_HELP = "a file or a module, either with :attribute if need be"
 _LOG_LEVELS = ("debug", "info", "warning", "error", "critical")
 _REQUESTS = {"call": "TOOL [name=value ...]", "read": "URI", "prompt": "PROMPT [name=value ...]"}
+#: The modules of the commands that are not in `commands/` under their own name.
+_ELSEWHERE = {
+    "check": "check.findings",
+    "against": "check.against",
+    **{name: f"shipping.{name}" for name in ("install", "uninstall", "bundle")},
+}
 _MANY: dict[str, Any] = {"action": "append", "default": []}
 
 
@@ -85,6 +91,8 @@ def _command(name: str) -> ArgumentParser:
         add("--exclude", **_MANY, metavar="NAME", help="hide what has this name or tag")
     if name in ("run", "call", "worker"):
         add("--timeout", type=_seconds, metavar="SECONDS", help="for tools that set none")
+    if name in ("run", "worker"):
+        add("--parallel", action="store_true", help="let sync functions overlap, on threads")
     if name in ("run", "worker", *_REQUESTS):
         add("--log-level", type=_log_level, metavar="LEVEL", help=", ".join(_LOG_LEVELS))
     if name == "check":
@@ -186,14 +194,6 @@ def parse(words: list[str]) -> tuple[str, Namespace]:
     return name, options
 
 
-def are_for_run(words: list[str], may_have_files: bool) -> bool:
-    """Whether `run` takes them all: its flags, and perhaps further files to serve."""
-    if {"-h", "--help"} & set(words):
-        return False
-    options, unknown = _command("run").parse_known_intermixed_args(words)
-    return not unknown and all(may_have_files and t.endswith(".py") for t in options.targets)
-
-
 def _http_flags(parser: ArgumentParser) -> list[Action]:
     """Those that follow --http, and mean nothing without it."""
     names = [action.dest for action in parser._actions]
@@ -222,8 +222,5 @@ def _run_command(name: str, options: Namespace) -> int:
         name = "http" if options.http else "reload"
     elif name == "check" and options.against is not None:
         name = "against"
-    elif name in ("run", "worker"):
-        from mcpkit._cli.run import run_stdio, run_worker
-
-        return (run_stdio if name == "run" else run_worker)(options.targets, options)
-    return int(import_module(f"mcpkit._cli.{name}").main(options))
+    module = _ELSEWHERE.get(name, f"commands.{name}")
+    return int(import_module(f"mcpkit._cli.{module}").main(options))

@@ -1,4 +1,4 @@
-"""What MCP offers: tools, resources, prompts, questions and subscriptions.
+"""What MCP offers: tools, resources, prompts, completion and subscriptions.
 
 A feature's module has both its objects and, as `METHODS`, the protocol methods that serve them.
 """

@@ -7,10 +7,10 @@ from typing import Any
 
 from mcpkit._base.errors import INVALID_PARAMS, DefinitionError, ProtocolError
 from mcpkit._base.json import JSON, copy, encode
-from mcpkit._features.calling import call_function
 from mcpkit._features.component import BaseComponent, Options
-from mcpkit._features.function import Function
 from mcpkit._features.service import Service
+from mcpkit._functions.calling import call_function
+from mcpkit._functions.function import Function
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.codec import ConversionState

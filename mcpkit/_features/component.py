@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from mcpkit._base.errors import DefinitionError, UnresolvedName
 from mcpkit._base.json import JSON, encode, without_none
-from mcpkit._features.content import annotations_of
-from mcpkit._features.function import Function, blamed_on
+from mcpkit._functions.content import annotations_of
+from mcpkit._functions.function import Function, blamed_on
 from mcpkit._protocol.request import Component
 from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.problems import nearest

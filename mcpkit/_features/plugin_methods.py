@@ -8,9 +8,9 @@ from typing import Any
 
 from mcpkit._base.errors import ProtocolError
 from mcpkit._base.json import JSON
-from mcpkit._features.calling import call_function
-from mcpkit._features.function import Function
 from mcpkit._features.service import Service
+from mcpkit._functions.calling import call_function
+from mcpkit._functions.function import Function
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 

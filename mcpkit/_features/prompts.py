@@ -6,12 +6,12 @@ from collections.abc import Coroutine
 from typing import Any
 
 from mcpkit._base.json import JSON, without_none
-from mcpkit._features.calling import call_function
 from mcpkit._features.completion import Completable, CompletableOptions
-from mcpkit._features.content import messages_of
 from mcpkit._features.discovery import list_method
-from mcpkit._features.questions.replay import with_answers
 from mcpkit._features.service import Service
+from mcpkit._functions.calling import call_function
+from mcpkit._functions.content import messages_of
+from mcpkit._functions.questions.replay import with_answers
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 

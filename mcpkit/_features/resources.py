@@ -7,14 +7,14 @@ from typing import Any
 
 from mcpkit._base.errors import INVALID_PARAMS, DefinitionError, ProtocolError
 from mcpkit._base.json import JSON, encode_readable
-from mcpkit._features.calling import call_function
 from mcpkit._features.completion import Completable, CompletableOptions
-from mcpkit._features.content import as_list, as_resource_contents, resource_contents
 from mcpkit._features.discovery import list_method
-from mcpkit._features.questions.replay import with_answers
-from mcpkit._features.results import dump
 from mcpkit._features.service import Service
 from mcpkit._features.uri_template import UriTemplate
+from mcpkit._functions.calling import call_function
+from mcpkit._functions.content import as_list, as_resource_contents, resource_contents
+from mcpkit._functions.questions.replay import with_answers
+from mcpkit._functions.results import dump
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment

@@ -10,9 +10,9 @@ from mcpkit._base.log import adopt_plugins_logger, log, wants_access_log
 from mcpkit._features.catalogue import Catalogue
 from mcpkit._features.changes import Changes
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.dependencies import Injector
-from mcpkit._features.function import Function, Provider
 from mcpkit._features.visibility import Filter, VisibleCatalogue, is_filtering
+from mcpkit._functions.dependencies import Injector
+from mcpkit._functions.function import Function, Provider
 from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.dispatch import LARGE_RESULT, Dispatcher, Method
 from mcpkit._protocol.exchange import Exchange

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.errors import Cancelled, DefinitionError, MissingScopes, ToolError
 from mcpkit._base.json import JSON, copy
-from mcpkit._features.calling import call_function
 from mcpkit._features.component import BaseComponent, Options
-from mcpkit._features.content import HINTS
-from mcpkit._features.context import Context
 from mcpkit._features.discovery import list_method
-from mcpkit._features.function import Function
 from mcpkit._features.header_parameters import header_parameters
-from mcpkit._features.questions.question import Question
-from mcpkit._features.questions.replay import with_answers
-from mcpkit._features.results import Renderer, error_result
 from mcpkit._features.service import Service
+from mcpkit._functions.calling import call_function
+from mcpkit._functions.content import HINTS
+from mcpkit._functions.context import Context
+from mcpkit._functions.function import Function
+from mcpkit._functions.questions.question import Question
+from mcpkit._functions.questions.replay import with_answers
+from mcpkit._functions.results import Renderer, error_result
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._protocol.failures import explain

@@ -12,7 +12,6 @@ from mcpkit._base.json import JSON, MAX_DEPTH, without_none
 from mcpkit._base.log import log
 from mcpkit._features.completion import CompletableOptions
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.function import Depends, Function, Provider, blamed_on
 from mcpkit._features.marks import decorator, marked_in, marks_of, with_uri
 from mcpkit._features.methods import BUILT_IN
 from mcpkit._features.plugin_methods import PluginMethod
@@ -20,6 +19,7 @@ from mcpkit._features.prompts import Prompt
 from mcpkit._features.resources import Resource, ResourceOptions
 from mcpkit._features.service import Service
 from mcpkit._features.tools import Tool, ToolOptions
+from mcpkit._functions.function import Depends, Function, Provider, blamed_on
 from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.middleware import Layer
 from mcpkit._protocol.request import CallNext, Component, Principal, Request

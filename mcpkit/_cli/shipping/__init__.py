@@ -1,1 +1,1 @@
-"""What `install`, `uninstall` and `bundle` are made of."""
+"""The commands `install`, `uninstall` and `bundle`, and their parts."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, encode, without_none
-from mcpkit._features.content import Content, Message, as_list, messages_of
+from mcpkit._functions.content import Content, Message, as_list, messages_of
 from mcpkit._schema.codec import MISSING, Codec, ConversionState
 from mcpkit._schema.compiler import Compiler, SchemaConfig
 from mcpkit._schema.hints import Scope

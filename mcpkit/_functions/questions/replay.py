@@ -9,8 +9,8 @@ from typing import Any
 
 from mcpkit._base.errors import INVALID_PARAMS, MISSING_CAPABILITY, ProtocolError, ToolError
 from mcpkit._base.json import JSON, encode
-from mcpkit._features.questions.memory import OUR_OWN, Unanswered
-from mcpkit._features.questions.question import ELICIT
+from mcpkit._functions.questions.memory import OUR_OWN, Unanswered
+from mcpkit._functions.questions.question import ELICIT
 from mcpkit._protocol.adapt import adapt_messages
 from mcpkit._protocol.dispatch import Dispatcher
 from mcpkit._protocol.exchange import Exchange

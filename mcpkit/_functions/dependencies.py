@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from mcpkit._base.json import JSON
-from mcpkit._features.context import Context
-from mcpkit._features.function import Depends, Function, Provider
+from mcpkit._functions.context import Context
+from mcpkit._functions.function import Depends, Function, Provider
 from mcpkit._runtime.lifecycle import Runtime
 from mcpkit._runtime.pending import Pending, Step
 

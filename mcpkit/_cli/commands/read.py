@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 
 from mcpkit._base.errors import DefinitionError
+from mcpkit._cli.commands.terminal import connected, print_json, request, shown
 from mcpkit._cli.output import Output
-from mcpkit._cli.terminal import connected, print_json, request, shown
 
 
 def main(options: Namespace) -> int:

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from mcpkit._base.json import JSON
-from mcpkit._features.content import Content, Message
-from mcpkit._features.questions.memory import Asker
-from mcpkit._features.questions.question import Question
+from mcpkit._functions.content import Content, Message
+from mcpkit._functions.questions.memory import Asker
+from mcpkit._functions.questions.question import Question
 from mcpkit._protocol.exchange import LOG_LEVELS, Exchange
 from mcpkit._protocol.request import ClientInfo, Principal, Request
 from mcpkit._runtime.executor import Run

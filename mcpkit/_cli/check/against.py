@@ -11,9 +11,9 @@ from typing import Any
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, copy
-from mcpkit._cli.list import lists_of
+from mcpkit._cli.check.schema_changes import looser_output, narrower_input
+from mcpkit._cli.commands.list import lists_of
 from mcpkit._cli.output import Output
-from mcpkit._cli.schema_changes import looser_output, narrower_input
 from mcpkit._features.uri_template import UriTemplate
 
 #: Whether it breaks callers, and what it is.

@@ -9,10 +9,10 @@ from typing import Any
 
 from mcpkit._base.errors import ToolError
 from mcpkit._base.json import JSON
-from mcpkit._features.context import Context
-from mcpkit._features.dependencies import Injector, finish_awaiting
-from mcpkit._features.function import Function
-from mcpkit._features.questions.memory import Asker
+from mcpkit._functions.context import Context
+from mcpkit._functions.dependencies import Injector, finish_awaiting
+from mcpkit._functions.function import Function
+from mcpkit._functions.questions.memory import Asker
 from mcpkit._protocol.exchange import Exchange, current_exchange
 from mcpkit._runtime import forks
 from mcpkit._runtime.executor import Place, Run

@@ -6,8 +6,8 @@ from argparse import Namespace
 from contextlib import suppress
 
 from mcpkit._base.json import JSON, decode
+from mcpkit._cli.commands.terminal import connected, print_json, request, say, shown, split_words
 from mcpkit._cli.output import Output
-from mcpkit._cli.terminal import connected, print_json, request, say, shown, split_words
 from mcpkit._schema.scalars import TYPE_NAMES
 from mcpkit.testing import CallResult
 

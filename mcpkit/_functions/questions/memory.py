@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from mcpkit._base.errors import INVALID_PARAMS, ProtocolError
 from mcpkit._base.json import JSON, copy
 from mcpkit._base.log import log
-from mcpkit._features.questions.question import Question, digest
+from mcpkit._functions.questions.question import Question, digest
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._runtime.pending import Pending
 from mcpkit._schema.codec import ConversionState

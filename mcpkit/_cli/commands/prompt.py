@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from mcpkit._cli.commands.terminal import connected, print_json, request, shown, split_words
 from mcpkit._cli.output import Output
-from mcpkit._cli.terminal import connected, print_json, request, shown, split_words
 
 
 def main(options: Namespace) -> int:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcpkit._base.json import JSON, encode_readable
-from mcpkit._cli.schema_options import Option, options_of
+from mcpkit._cli.check.schema_options import Option, options_of
 from mcpkit._schema.constraints import divides
 from mcpkit._schema.from_schema import resolve
 

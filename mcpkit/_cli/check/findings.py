@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mcpkit._base.json import JSON, encode_readable
-from mcpkit._cli.backtracking import backtracks_badly
-from mcpkit._cli.check_notes import MAX_DESCRIPTION, notes_on
+from mcpkit._cli.check.backtracking import backtracks_badly
+from mcpkit._cli.check.notes import MAX_DESCRIPTION, notes_on
 from mcpkit._cli.output import Output
 from mcpkit._cli.target import load_server
 from mcpkit._features.component import BaseComponent

@@ -8,8 +8,8 @@ from typing import Any, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError, UnresolvedName
 from mcpkit._base.json import JSON, encode_readable
-from mcpkit._features.content import Result, block_of
-from mcpkit._features.function import described, is_from_a_peer
+from mcpkit._functions.content import Result, block_of
+from mcpkit._functions.function import described, is_from_a_peer
 from mcpkit._protocol.jsonrpc import StructuredResult
 from mcpkit._schema.codec import MISSING, Codec, ConversionState, NoneType
 from mcpkit._schema.compiler import Compiler, SchemaConfig

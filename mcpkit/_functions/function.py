@@ -10,7 +10,7 @@ from typing import Any
 
 from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName
 from mcpkit._base.json import JSON
-from mcpkit._features.context import Context
+from mcpkit._functions.context import Context
 from mcpkit._schema.codec import MISSING
 from mcpkit._schema.compiler import Compiler
 from mcpkit._schema.docstrings import split_docstring

@@ -1,0 +1,1 @@
+"""`check`: what hosts would refuse, and with `--against` what would break callers."""

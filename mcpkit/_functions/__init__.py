@@ -1,0 +1,1 @@
+"""Running a user's function: its arguments, context, providers, questions and result."""
