@@ -46,7 +46,8 @@ def private_uses(source, own_package, own_names=()):
         ):
             yield ast.unparse(node)
         for name in names:
-            is_foreign = name.startswith("mcpkit.") and not name.startswith(f"{own_package}.")
+            allowed = (f"{own_package}.", "mcpkit.plugins._shared.")
+            is_foreign = name.startswith("mcpkit.") and not f"{name}.".startswith(allowed)
             if is_foreign and any(map(is_private, name.split("."))):
                 yield name
 
@@ -65,6 +66,7 @@ def test_no_private_name(path):
         "import mcpkit._json",
         "from mcpkit import _server",
         "from mcpkit._server import Server",
+        "from mcpkit.plugins.budget._sizes import JSON",
         "from ..._json import JSON",
         "self._server._dispatcher",
         "getattr(ctx, '_run')",

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
+from mcpkit.plugins._shared import resolve_pointer
 from mcpkit.plugins.budget._sizes import JSON
 
 #: The key of the note in structured content.
@@ -62,7 +62,10 @@ class Rules:
         if may_match_two or moves_references or not _FORBID_CUTS.isdisjoint(schema):
             self.allows_cut = False
         if "$ref" in schema:
-            branches.append(self._resolve(schema["$ref"]))
+            try:  # with "#" as the first step, a reference to another document leads nowhere
+                branches.append(resolve_pointer({"#": self._root}, f"/{schema['$ref']}"))
+            except LookupError:
+                self.allows_cut = False
         for branch in (*branches, *schema.get("allOf", ()), *schema.get("anyOf", ())):
             self._gather(branch)
 
@@ -71,18 +74,6 @@ class Rules:
             return False
         types = schema.get("type", [self._type])
         return self._type in ([types] if isinstance(types, str) else types)
-
-    def _resolve(self, reference: str) -> Any:
-        start, *steps = unquote(reference).split("/")
-        found: Any = {"#": self._root}
-        try:
-            for step in (start, *steps):
-                key = step.replace("~1", "/").replace("~0", "~")
-                found = found[int(key) if isinstance(found, list) else key]
-        except (LookupError, TypeError, ValueError):
-            self.allows_cut = False
-            return None
-        return found
 
 
 def _tag_of(schema: JSON) -> str | None:

@@ -10,13 +10,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import urldefrag, urljoin, urlsplit
 from urllib.request import url2pathname
 
 import httpx
 import yaml
 
 from mcpkit import DefinitionError
+from mcpkit.plugins._shared import resolve_pointer
 from mcpkit.plugins.openapi._yaml import parse_yaml
 
 JSON = dict[str, Any]
@@ -71,16 +72,11 @@ class Document:
 
     def target_of(self, reference: Any) -> Any:
         place, _, pointer = str(reference).partition("#")
-        target: Any = self._file_at(place) if place else self.root
+        root = self._file_at(place) if place else self.root
         try:
-            if pointer and not pointer.startswith("/"):
-                raise LookupError
-            for step in unquote(pointer).split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
+            return resolve_pointer(root, pointer)
+        except LookupError:
             raise Unreadable(f"the reference {reference!r} leads nowhere") from None
-        return target
 
     def _file_at(self, place: str) -> Any:
         """Only in the document's own folder: what is read is shown to the model."""
