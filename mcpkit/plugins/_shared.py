@@ -1,7 +1,10 @@
 """What several plugins need and the public API does not offer."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import unquote
+
+JSON = dict[str, Any]
 
 
 def resolve_pointer(target: Any, pointer: str) -> Any:
@@ -15,3 +18,13 @@ def resolve_pointer(target: Any, pointer: str) -> Any:
     except (TypeError, ValueError):
         raise LookupError(pointer) from None
     return target
+
+
+async def list_all_tools(get_page: Callable[[JSON], Awaitable[JSON]]) -> JSON:
+    """Join all pages of `tools/list` into one result. `get_page` takes a request's params."""
+    page = await get_page({})
+    tools = list(page["tools"])
+    while page.get("nextCursor"):
+        page = await get_page({"cursor": page["nextCursor"]})
+        tools += page["tools"]
+    return {**page, "tools": tools}

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from mcpkit import CallNext, Content, Context, DefinitionError, Request, Result, Server, ToolError
 from mcpkit.auth import Principal
+from mcpkit.plugins._shared import list_all_tools
 from mcpkit.plugins.budget._notes import Plan, cut
 from mcpkit.plugins.budget._parts import fits
 from mcpkit.plugins.budget._schemas import admits_note, with_room_for_note
@@ -144,15 +145,9 @@ async def _may_read(ctx: Context, kept: Kept) -> bool:
 
 
 async def _visible_tools(served: Server) -> set[str]:
-    """A submitted request sees what its caller does."""
-    names: set[str] = set()
-    params: JSON = {}
-    while True:
-        page = await asyncio.wrap_future(served.submit("tools/list", params))
-        names.update(definition["name"] for definition in page["tools"])
-        if "nextCursor" not in page:
-            return names
-        params = {"cursor": page["nextCursor"]}
+    """Name the tools that the caller sees. A submitted request sees what its caller does."""
+    listed = await list_all_tools(lambda p: asyncio.wrap_future(served.submit("tools/list", p)))
+    return {definition["name"] for definition in listed["tools"]}
 
 
 def _subject_of(request: Request) -> str | None:

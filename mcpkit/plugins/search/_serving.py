@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from mcpkit import CallNext, Request, Server, ToolError
+from mcpkit.plugins._shared import list_all_tools
 from mcpkit.plugins.search._definitions import (
     CALL,
     CALL_READ_ONLY,
@@ -92,17 +93,16 @@ class Search:
 
 
 async def _whole_list(request: Request, call_next: CallNext) -> JSON:
-    """What `tools/list` gives this caller, all pages in one."""
+    """Ask what `tools/list` gives this caller, all pages in one."""
     method, params = request.method, request.params
-    page_params, tools = {key: params[key] for key in params.keys() & {"_meta"}}, []
+    meta = {key: params[key] for key in params.keys() & {"_meta"}}
+
+    async def get_page(page_params: JSON) -> JSON:
+        request.method, request.params = "tools/list", {**meta, **page_params}
+        return await call_next(request)
+
     try:
-        while True:
-            request.method, request.params = "tools/list", page_params
-            page = await call_next(request)
-            tools += page["tools"]
-            if not page.get("nextCursor"):
-                return {**page, "tools": tools}
-            page_params = {**page_params, "cursor": page["nextCursor"]}
+        return await list_all_tools(get_page)
     finally:
         request.method, request.params = method, params
 
