@@ -10,7 +10,7 @@ from typing import Any
 
 from mcpkit._base.json import JSON, encode_readable
 from mcpkit._cli.check.backtracking import backtracks_badly
-from mcpkit._cli.check.notes import MAX_DESCRIPTION, notes_on
+from mcpkit._cli.check.notes import MAX_DESCRIPTION, notes_on, subschemas
 from mcpkit._cli.output import Output
 from mcpkit._cli.target import load_server
 from mcpkit._features.component import BaseComponent
@@ -152,30 +152,19 @@ def _of_tool(tool: Tool, server_name: str) -> Iterator[Finding]:
                 f"{option}: {part} is not enforced",
                 "Check that in the function, or leave it out.",
             )
-    yield from _of_schema(schema, "")
+    yield from _of_schema(schema)
 
 
-def _of_schema(schema: JSON, path: str) -> Iterator[Finding]:
-    for problem, remedy in _of_keywords(schema):
-        yield f"{path or 'the schema'}: {problem}", remedy
-    for name, field in schema.get("properties", {}).items():
-        where = f"{path}.{name}".removeprefix(".")
-        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+def _of_schema(schema: JSON) -> Iterator[Finding]:
+    for path, name, part in subschemas(schema, ("properties",)):
+        if name is not None and not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
             problem = "the Anthropic API refuses a name outside [A-Za-z0-9_.-]{1,64}"
-            yield f"{where}: {problem}", "Rename it, or give it a Field(alias=...)."
-        if not isinstance(field, dict) or not field.keys() & {"type", "anyOf", "oneOf", "$ref"}:
-            yield (
-                f"{where}: older Gemini CLI skips a tool with an untyped property",
-                "Add a type hint.",
-            )
-        if isinstance(field, dict):
-            yield from _of_schema(field, where)
-    inner = [schema.get("items"), schema.get("additionalProperties")]
-    for keyword in ("anyOf", "oneOf", "allOf", "prefixItems"):
-        inner += schema.get(keyword, [])
-    for part in inner:
-        if isinstance(part, dict):
-            yield from _of_schema(part, path)
+            yield f"{path}: {problem}", "Rename it, or give it a Field(alias=...)."
+        if name is not None and not part.keys() & {"type", "anyOf", "oneOf", "$ref"}:
+            problem = "older Gemini CLI skips a tool with an untyped property"
+            yield f"{path}: {problem}", "Add a type hint."
+        for problem, remedy in _of_keywords(part):
+            yield f"{path or 'the schema'}: {problem}", remedy
 
 
 def _of_keywords(schema: JSON) -> Iterator[Finding]:

@@ -28,8 +28,10 @@ def notes_on(tool: Tool) -> Iterator[Note]:
     if _MAX_DESCRIPTION_IN_OLDER_VERSIONS < length <= MAX_DESCRIPTION:
         cut = f"older Claude Code cuts a description at {_MAX_DESCRIPTION_IN_OLDER_VERSIONS:,}"
         yield f"{cut} characters, and this has {length:,}", "Put what matters most first."
-    inputs = list(_parts(tool.definition["inputSchema"], ""))
-    outputs = list(_parts(tool.definition.get("outputSchema"), ""))
+    inputs, outputs = (
+        [(path, part) for path, _, part in subschemas(schema, ("properties", "$defs"))]
+        for schema in (tool.definition["inputSchema"], tool.definition.get("outputSchema"))
+    )
     if paths := _joined(path for path, part in inputs if _has_unsaid_bound(part)):
         problem = f"Codex hides the bounds of {paths} from the model"
         yield problem, "Say them in the parameter's description."
@@ -47,15 +49,19 @@ def _joined(paths: Iterator[str]) -> str:
     return ", ".join(dict.fromkeys(filter(None, paths)))
 
 
-def _parts(schema: Any, path: str) -> Iterator[tuple[str, JSON]]:
-    """A schema and those inside it, each with the path of the property that it describes."""
-    if not isinstance(schema, dict):
-        return
-    yield path, schema
+def subschemas(
+    schema: Any, tables: tuple[str, ...], path: str = "", name: str | None = None
+) -> Iterator[tuple[str, str | None, JSON]]:
+    """Yield a schema and those inside it, each as its property's path, its name, and itself.
+
+    `tables` are the keywords with named schemas to enter. A schema outside them has no name.
+    """
     # A schema that was written by hand may hold anything.
-    for fields in (schema.get("properties"), schema.get("$defs")):
-        for name, field in fields.items() if isinstance(fields, dict) else ():
-            yield from _parts(field, f"{path}.{name}".removeprefix("."))
+    schema = schema if isinstance(schema, dict) else {}
+    yield path, name, schema
+    for fields in map(schema.get, tables):
+        for key, field in fields.items() if isinstance(fields, dict) else ():
+            yield from subschemas(field, tables, f"{path}.{key}".removeprefix("."), key)
     inner = [schema.get("items"), schema.get("additionalProperties")]
     for keyword in ("anyOf", "oneOf", "allOf", "prefixItems"):
         if isinstance(schema.get(keyword), list):
@@ -64,7 +70,7 @@ def _parts(schema: Any, path: str) -> Iterator[tuple[str, JSON]]:
         # What is said of a list or a union is said of its members too.
         if isinstance(part, dict):
             said = f"{schema.get('description', '')} {part.get('description', '')}"
-            yield from _parts({**part, "description": said}, path)
+            yield from subschemas({**part, "description": said}, tables, path)
 
 
 def _has_unsaid_bound(schema: JSON) -> bool:
