@@ -45,7 +45,6 @@ def bed():
         ("garden.py --htpp", 'did you mean "--http"?'),
         ("garden.py --transport=http", "use --http"),
         ("garden.py --http 8123", "--port 8123"),
-        ("check garden.py", "it awaits ctx.confirm, which is a plain call"),
         ("check garden.py", "marked @task, but runs as a plain call"),
     ],
 )

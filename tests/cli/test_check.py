@@ -167,3 +167,38 @@ def test_a_clean_server_and_its_size(tmp_path):
     assert done.stdout.split() == f"Tool list: {size} bytes {size} clean No findings.".split()
     as_json = json.loads(cli("check", path, "--json").stdout)
     assert as_json == {"findings": [], "notes": [], "sizes": {"clean": size}}
+
+
+#: The body of an async tool, and the question that it fails to await.
+BODIES = {
+    "c.confirm('?')": "confirm",
+    "if c.confirm('?'): ...": "confirm",
+    "while not c.confirm('?'): ...": "confirm",
+    "return 1 if c.confirm('?') else 2": "confirm",
+    "return [n for n in 'ab' if c.confirm(n)]": "confirm",
+    "return c.elicit('?') or 'nobody'": "elicit",
+    "return c.elicit('?') is None": "elicit",
+    "return c.sample('?')": "sample",
+    "roots = c.list_roots(); return roots[0]": "list_roots",
+    "answers: dict = c.ask({})": "ask",
+    "if name := c.elicit('?'): return name": "elicit",
+    "if not await c.confirm('?'): return (await c.sample('?')).text": None,
+    "await asyncio.gather(c.confirm('?'), c.elicit('?'))": None,
+    "asked = c.confirm('?'); return await asked": None,
+    "asked = c.confirm('?'); task = asyncio.wait_for(fut=asked, timeout=1)": None,
+    "def later(): return c.confirm('?')": None,
+    "c.info('c.confirm(1)'); other.confirm('?')": None,
+}
+
+
+def test_a_question_in_an_async_function_must_be_awaited(tmp_path):
+    source = "from mcpkit import Context, tool\nif True:\n"  # indented, as a method is
+    tools = {f"f{n}": ("async def", body) for n, body in enumerate(BODIES)}
+    for name, (keyword, body) in {**tools, "sync": ("def", "c.confirm('?')")}.items():
+        source += f"  @tool(description='d')\n  {keyword} {name}(c: Context):\n    {body}\n"
+    found = json.loads(cli("check", write_module(tmp_path, source), "--json").stdout)["findings"]
+    assert [(finding["name"], finding["problem"], finding["remedy"]) for finding in found] == [
+        (name, f"it does not await c.{question}", "Add `await`.")
+        for name, question in zip(tools, BODIES.values(), strict=True)
+        if question
+    ]

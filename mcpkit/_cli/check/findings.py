@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import re
 from argparse import Namespace
@@ -10,7 +11,7 @@ from typing import Any
 
 from mcpkit._base.json import JSON, encode_readable
 from mcpkit._cli.check.backtracking import backtracks_badly
-from mcpkit._cli.check.notes import MAX_DESCRIPTION, notes_on, subschemas
+from mcpkit._cli.check.notes import MAX_DESCRIPTION, notes_on, parse_function, subschemas
 from mcpkit._cli.output import Output
 from mcpkit._cli.target import load_server
 from mcpkit._features.component import BaseComponent
@@ -25,6 +26,7 @@ Finding = tuple[str, str]
 
 _MAX_NAME = 60
 _MAX_SCHEMA_BYTES = 5000
+_QUESTIONS = ("confirm", "elicit", "sample", "list_roots", "ask")
 
 
 def main(options: Namespace) -> int:
@@ -91,16 +93,45 @@ def _of_docstring(component: BaseComponent) -> Iterator[Finding]:
 
 
 def _of_body(component: BaseComponent) -> Iterator[Finding]:
+    """Find the questions that an async function uses without `await`."""
     contexts = [name for name, provider in component.function.injected.items() if provider is None]
-    try:
-        source = inspect.getsource(component.signature.core) if contexts else ""
-    except (OSError, TypeError):
+    if not contexts or not inspect.iscoroutinefunction(component.signature.core):
         return
-    for name in contexts:
-        for awaited in re.findall(
-            rf"await ({name}\.(?:confirm|elicit|sample|list_roots|ask))\(", source
-        ):
-            yield f"it awaits {awaited}, which is a plain call", "Remove `await`."
+    questions = {f"{name}.{question}" for name in contexts for question in _QUESTIONS}
+    tree = parse_function(component.signature.core)
+    for value in _plainly_used(tree, _names_handed_on(tree)):
+        if isinstance(value, ast.Call) and (called := ast.unparse(value.func)) in questions:
+            yield f"it does not await {called}", "Add `await`."
+
+
+def _names_handed_on(tree: ast.AST) -> set[str]:
+    """Collect the names that are awaited, or passed to a call that may await them."""
+    values: list[ast.AST] = [node.value for node in ast.walk(tree) if isinstance(node, ast.Await)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call):
+            values += [*node.args, *node.keywords]
+    return {node.id for value in values for node in ast.walk(value) if isinstance(node, ast.Name)}
+
+
+def _plainly_used(node: ast.AST, handed_on: set[str]) -> Iterator[ast.AST | None]:
+    """Yield the expressions whose value is dropped, tested, returned, or kept and not handed on."""
+    match node:
+        case ast.FunctionDef() | ast.Lambda():
+            return  # it cannot await, and its caller may
+        case ast.Expr() | ast.Return() | ast.UnaryOp() | ast.BoolOp() | ast.Compare():
+            yield from ast.iter_child_nodes(node)
+        case ast.If() | ast.IfExp() | ast.While() | ast.Assert():
+            yield node.test
+        case ast.comprehension():
+            yield from node.ifs
+        case (
+            ast.Assign([ast.Name(name)])
+            | ast.AnnAssign(ast.Name(name))
+            | ast.NamedExpr(ast.Name(name))
+        ) if name not in handed_on:
+            yield node.value
+    for child in ast.iter_child_nodes(node):
+        yield from _plainly_used(child, handed_on)
 
 
 def _of_patterns(component: BaseComponent) -> Iterator[Finding]:

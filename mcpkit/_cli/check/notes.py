@@ -95,13 +95,17 @@ def _is_unbounded_id(path: str, schema: JSON) -> bool:
     return not (isinstance(maximum, (int, float)) and maximum <= _MAX_EXACT_INTEGER)
 
 
-def _gives_content_beside_structure(function: Any) -> bool:
+def parse_function(function: Any) -> ast.AST:
+    """Parse a function's source. The tree is empty if there is none to read."""
     try:
         source = inspect.getsource(function)
-        tree = ast.parse(f"if True:\n{source}" if source[0].isspace() else source)
+        return ast.parse(f"if True:\n{source}" if source[0].isspace() else source)
     except (OSError, TypeError, SyntaxError):
-        return False
-    for call in ast.walk(tree):
+        return ast.parse("")
+
+
+def _gives_content_beside_structure(function: Any) -> bool:
+    for call in ast.walk(parse_function(function)):
         if isinstance(call, ast.Call) and ast.unparse(call.func) in ("Result", "mcpkit.Result"):
             keywords = {keyword.arg for keyword in call.keywords}
             if "structured" in keywords and (call.args or "content" in keywords):
