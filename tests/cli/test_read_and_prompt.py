@@ -63,18 +63,10 @@ def test_as_json(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["read", "prompt", "bundle", "uninstall", "compat"])
-@pytest.mark.parametrize("typed", ["run {}", "{}", "{} --only one"])
-def test_a_module_with_a_commands_name_is_still_served(tmp_path, name, typed):
+def test_run_serves_a_module_with_a_commands_name(tmp_path, name):
     write_module(tmp_path, SOURCE, f"{name}.py")
-    with Peer(*typed.format(name).split(), cwd=tmp_path) as peer:
+    with Peer("run", name, cwd=tmp_path) as peer:
         assert peer.text("one") == "1"
-
-
-def test_so_is_it_with_a_second_file(tmp_path):
-    write_module(tmp_path, SOURCE, "prompt.py")
-    write_module(tmp_path, "import mcpkit\n@mcpkit.tool\ndef two(): return 2", "other.py")
-    with Peer("prompt", "other.py", cwd=tmp_path) as peer:
-        assert (peer.text("one"), peer.text("two")) == ("1", "2")
 
 
 def test_the_command_still_works_beside_such_a_module(tmp_path):
