@@ -43,7 +43,7 @@ class Shelf:
 
     def __init__(self) -> None:
         self._tables: dict[tuple[str | None, str], pd.DataFrame] = {}
-        self._lock = threading.Lock()  # sync tools run on many threads
+        self._lock = threading.Lock()  # the tools are parallel
 
     def put(self, owner: str | None, table: pd.DataFrame) -> str:
         handle = secrets.token_urlsafe(16)
@@ -170,7 +170,7 @@ def grouped(table: pd.DataFrame, by: str, column: str, statistic: Statistic) -> 
     return values.to_frame(f"{statistic}_of_{column}")
 
 
-@tool(read_only=True)
+@tool(read_only=True, parallel=True)
 def list_files() -> list[Path]:
     """Name the CSV files that can be loaded."""
     folder = data_folder()
@@ -178,7 +178,7 @@ def list_files() -> list[Path]:
     return sorted(name for name in found if find_csv(folder, name))
 
 
-@tool(read_only=True)
+@tool(read_only=True, parallel=True)
 def load_csv(
     name: str,
     owner: Caller,
@@ -215,13 +215,13 @@ def load_csv(
     )
 
 
-@tool(read_only=True)
+@tool(read_only=True, parallel=True)
 def describe(handle: Handle, owner: Caller) -> pd.DataFrame:
     """Give the count, mean, quartiles and commonest value of each column."""
     return tables.get(owner, handle).describe(include="all").rename_axis("statistic")
 
 
-@tool(read_only=True)
+@tool(read_only=True, parallel=True)
 def top_rows(
     handle: Handle,
     by: str,
@@ -241,7 +241,7 @@ def top_rows(
     return table.sort_values(by, ascending=ascending, kind="stable").head(count)
 
 
-@tool(read_only=True)
+@tool(read_only=True, parallel=True)
 def summarize(
     handle: Handle,
     by: str,
@@ -262,7 +262,7 @@ def summarize(
     return groups
 
 
-@tool(read_only=True)
+@tool(read_only=True, parallel=True)
 def chart(
     handle: Handle,
     by: str,

@@ -150,7 +150,7 @@ def definitions(db: Source) -> dict[str, str]:
     return dict(db.cursor.execute(db.tables_query).fetchall())
 
 
-@tool(read_only=True)
+@tool(read_only=True, parallel=True)
 def query(sql: str, db: Database) -> Rows:
     """Run one SELECT. Rows, long values and time are capped; `truncated` says there are more rows.
 

@@ -113,14 +113,13 @@ def delete_note(note_id: NoteId, db: Database, ctx: Context) -> str:
     note = find_note(note_id, db)
     if note is None:
         raise ToolError(f"There is no note {note_id}. Find its id with search_notes.")
-    # Ask first, then act: the lines above run again once the user has answered.
     if not ctx.confirm(f"Delete the note {note.title!r}?"):
         return f"Kept {note.title!r}: the user declined."
     db.execute("DELETE FROM notes WHERE id = ?", [note_id])
     return f"Deleted {note.title!r}."
 
 
-@tool(read_only=True, timeout=600)
+@tool(read_only=True, timeout=600, parallel=True)  # it has a connection of its own
 def find_duplicates(db: Database, ctx: Context) -> list[list[int]]:
     """Give the ids of each pair of notes that say nearly the same. Slow in a large notebook."""
     rows = db.execute("SELECT id, body FROM notes ORDER BY id")

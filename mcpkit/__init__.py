@@ -20,7 +20,7 @@ from mcpkit._schema.metadata import Field
 from mcpkit._server.modules import run
 from mcpkit._server.server import Server
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Audio",

@@ -6,24 +6,29 @@ import inspect
 import json
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from itertools import count
-from queue import Empty, SimpleQueue
+from threading import get_ident
 from typing import Any, Protocol, TypeVar, cast
 
 from typing_extensions import Self
 
-from mcpkit._base.errors import ProtocolError
+from mcpkit._base.errors import Cancelled, ProtocolError
 from mcpkit._base.json import JSON
+from mcpkit._base.log import flush_log
+from mcpkit._features.discovery import all_pages
 from mcpkit._functions.questions.question import ELICIT, SAMPLE
 from mcpkit._protocol import revisions
-from mcpkit._protocol.dispatch import refuse
+from mcpkit._protocol.dispatch import parse, refuse
 from mcpkit._protocol.in_process import InProcessChannel
-from mcpkit._protocol.jsonrpc import Unreadable, parse
+from mcpkit._protocol.jsonrpc import Unreadable
 from mcpkit._protocol.request import Principal
+from mcpkit._protocol.runtime import ServerRuntime
 from mcpkit._protocol.session import Session
-from mcpkit._runtime.lifecycle import Runtime
-from mcpkit._runtime.pending import Pending, run_to_end
-from mcpkit._runtime.threads import Job, spawn
+from mcpkit._runtime.executor import Turns
+from mcpkit._runtime.pending import Pending, deliver, drive, run_to_end
+from mcpkit._runtime.threads import spawn
 from mcpkit._schema.codec import ConversionState
 from mcpkit._server.modules import as_server
 
@@ -31,6 +36,10 @@ __all__ = ["AsyncClient", "CallResult", "Client"]
 
 _IDENTITY = {"name": "mcpkit.testing", "version": "1"}
 T = TypeVar("T")
+#: Sends a request, and gives its result.
+_Send = Callable[[str, JSON], Coroutine[Any, Any, Any]]
+#: Makes the requests for one of the client's methods.
+_Requests = Callable[[_Send], Coroutine[Any, Any, Any]]
 
 _CAN_ANSWER: JSON = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 
@@ -118,9 +127,8 @@ class Client:
         self._capabilities = {} if answers is None else _CAN_ANSWER
         self._overrides, self._principal = overrides or {}, principal
         self._ids = count(1)
-        self._main_jobs: SimpleQueue[Job] = SimpleQueue()
         self._session = Session()
-        self._runtime: Runtime | None = None
+        self._runtime: ServerRuntime | None = None
         self._is_async = False
 
     def call(
@@ -142,7 +150,7 @@ class Client:
             return result
 
         params = {"name": name, "arguments": {**(arguments or {}), **named}}
-        return self._finish(self._ask("tools/call", params), check)
+        return self._finish(partial(self._ask, "tools/call", params), check)
 
     def read(self, uri: str) -> Any:
         """A resource's text, or its bytes. A list of them if it has several parts."""
@@ -153,34 +161,36 @@ class Client:
             parts = [p["text"] if "text" in p else b64decode(p["blob"]) for p in result["contents"]]
             return parts[0] if len(parts) == 1 else parts
 
-        return self._finish(self._ask("resources/read", {"uri": uri}), unpack)
+        return self._finish(partial(self._ask, "resources/read", {"uri": uri}), unpack)
 
     def get(
         self, name: str, arguments: Mapping[str, Any] | None = None, /, **named: Any
     ) -> list[JSON]:
         """A prompt's messages."""
         params = {"name": name, "arguments": {**(arguments or {}), **named}}
-        return self._finish(self._ask("prompts/get", params), lambda got: list(got["messages"]))
+        return self._finish(
+            partial(self._ask, "prompts/get", params), lambda got: list(got["messages"])
+        )
 
     def list_tools(self) -> list[JSON]:
-        return self._finish(self._list("tools/list", "tools"))
+        return self._finish(partial(self._list, "tools/list", "tools"))
 
     def list_resources(self) -> list[JSON]:
-        return self._finish(self._list("resources/list", "resources"))
+        return self._finish(partial(self._list, "resources/list", "resources"))
 
     def list_templates(self) -> list[JSON]:
-        return self._finish(self._list("resources/templates/list", "resourceTemplates"))
+        return self._finish(partial(self._list, "resources/templates/list", "resourceTemplates"))
 
     def list_prompts(self) -> list[JSON]:
-        return self._finish(self._list("prompts/list", "prompts"))
+        return self._finish(partial(self._list, "prompts/list", "prompts"))
 
     def listen(self, *uris: str) -> Any:
         """From now on, collect changes to the lists and to these resources in `notifications`."""
-        return self._finish(self._listen(uris))
+        return self._finish(partial(self._listen, uris))
 
     def request(self, method: str, params: Mapping[str, Any] | None = None) -> JSON:
         """The result of any request. A JSON-RPC error is raised as `ProtocolError`."""
-        return self._finish(self._ask(method, dict(params or {})))
+        return self._finish(partial(self._ask, method, dict(params or {})))
 
     def close(self) -> None:
         """Close the shared providers. `with` does this."""
@@ -207,18 +217,17 @@ class Client:
             run_to_end(self._start())
 
     async def _start(self) -> None:
-        runtime = self._service.new_runtime(is_remote=False)
+        turns = None if self._is_async else Turns(get_ident())
+        runtime = self._service.new_runtime(False, turns)
         runtime.overrides, runtime.is_test = self._overrides, True
         if self._is_async:  # so that async tools can use the test's own async fixtures
             import asyncio
 
             runtime.executor.loop = asyncio.get_running_loop()
-        else:
-            runtime.executor.on_main = self._main_jobs.put
         await self._service.start(runtime, self._is_async)
         self._session, self._runtime = Session(), runtime
         try:
-            await self._initialize()
+            await self._wait(self._initialize)
         except BaseException:
             await self._close()
             raise
@@ -228,70 +237,73 @@ class Client:
         if runtime:
             self._service.changes.stop_listening(self._session)
             self._session.abandon("The client has closed")
+            if not self._is_async:
+                runtime.executor.turns.taker = get_ident()
             await runtime.stop(self._is_async)
 
-    def _finish(self, work: Coroutine[Any, Any, Any], read: Callable[[Any], T] = lambda v: v) -> T:
+    def _finish(self, work: _Requests, read: Callable[[Any], T] = lambda value: value) -> T:
         async def finished() -> T:
-            return read(await work)
+            return read(await self._wait(work))
 
         if self._is_async:
             return cast(T, finished())
         self._connect()
         return cast(T, run_to_end(finished()))
 
-    async def _wait(self, reply: Pending) -> Any:
-        """Without a loop, this thread meanwhile runs the tools that need the main thread."""
-        if self._is_async:
-            return await reply.in_task()
-        reply.then(lambda: self._main_jobs.put(lambda: None))
-        while not reply.done:
-            with suppress(Empty):  # another thread may have taken the wake-up
-                self._main_jobs.get(timeout=0.05)()
-        return reply.result()
+    async def _wait(self, work: _Requests) -> Any:
+        """Set some requests going. Without a loop, this thread meanwhile takes the turns."""
+        assert self._runtime is not None, "the client is closed"
+        done, turns = Pending(), self._runtime.executor.turns
+        try:
+            if not self._is_async:
+                turns.take_waiting()  # such as what a plugin's thread has submitted
+            drive(deliver(work(partial(self._send, done)), done))
+            if self._is_async:
+                return await done.in_task()
+            turns.take_until(done)
+            return done.result()
+        finally:
+            done.fail(Cancelled())  # the caller may have been cancelled or interrupted
+            flush_log()  # so that a test finds what was logged
 
-    async def _initialize(self) -> None:
+    async def _initialize(self, send: _Send) -> None:
         if self._revision.handshake:
             hello = {"protocolVersion": self._revision.date, "clientInfo": _IDENTITY}
-            result = await self._send("initialize", {**hello, "capabilities": self._capabilities})
+            result = await send("initialize", {**hello, "capabilities": self._capabilities})
             self._deliver({"method": "notifications/initialized"})
             if "logging" in result["capabilities"]:
-                await self._send("logging/setLevel", {"level": "debug"})
+                await send("logging/setLevel", {"level": "debug"})
 
-    async def _list(self, method: str, field: str) -> list[JSON]:
-        page = await self._send(method, {})
-        items = list(page[field])
-        while "nextCursor" in page:
-            page = await self._send(method, {"cursor": page["nextCursor"]})
-            items += page[field]
-        return items
+    async def _list(self, method: str, field: str, send: _Send) -> list[JSON]:
+        return await all_pages(partial(send, method), field)
 
-    async def _listen(self, uris: tuple[str, ...]) -> None:
+    async def _listen(self, uris: tuple[str, ...], send: _Send) -> None:
         if self._revision.handshake:
             for uri in uris:
-                await self._send("resources/subscribe", {"uri": uri})
+                await send("resources/subscribe", {"uri": uri})
             return
         lists = {f"{name}ListChanged": True for name in ("tools", "resources", "prompts")}
-        await self._send(
+        await send(
             "subscriptions/listen", {"notifications": {**lists, "resourceSubscriptions": uris}}
         )
 
-    async def _ask(self, method: str, params: JSON) -> JSON:
+    async def _ask(self, method: str, params: JSON, send: _Send) -> JSON:
         try:
-            result: JSON = await self._send(method, params)
+            result: JSON = await send(method, params)
         except ProtocolError as error:
             error.message += self._hint(error.message)
             raise
         while result.get("resultType") == "input_required":
-            answers = {key: self._answer(q) for key, q in result["inputRequests"].items()}
+            answers = await self._answer_aside(result["inputRequests"])
             retry = {"inputResponses": answers, "requestState": result["requestState"]}
-            result = await self._send(method, {**params, **retry})
+            result = await send(method, {**params, **retry})
         return result
 
     def _hint(self, failure: str) -> str:
         is_unasked = self._answers is None and "needs a client that supports" in failure
         return " Give the Client answers=[...]." if is_unasked else ""
 
-    async def _send(self, method: str, params: JSON) -> Any:
+    async def _send(self, over: Pending, method: str, params: JSON) -> Any:
         id = next(self._ids)
         meta: JSON = {"progressToken": id}
         if not self._revision.handshake:
@@ -301,13 +313,17 @@ class Client:
             meta[revisions.LOG_LEVEL_KEY] = "debug"
         params = {**params, "_meta": {**meta, **params.get("_meta", {})}}
         reply = self._deliver({"id": id, "method": method, "params": params})
-        try:
-            return await self._wait(reply)
-        except BaseException:  # the caller may have been cancelled or interrupted
-            self._session.on_notification(
-                {"method": "notifications/cancelled", "params": {"requestId": id}}
-            )
-            raise
+        over.then(partial(self._give_up, id, reply))
+        return await reply
+
+    def _give_up(self, id: int, reply: Pending) -> None:
+        """End a request that nobody waits for, or the call that it has left at a question."""
+        if not reply.done:
+            cancellation = {"method": "notifications/cancelled", "params": {"requestId": id}}
+            self._session.on_notification(cancellation)
+        for call in self._runtime.paused.copy().values() if self._runtime else ():
+            if call.request_id == id:
+                call.withdraw()
 
     def _deliver(self, message: JSON) -> Pending:
         service, runtime = self._service, self._runtime
@@ -329,8 +345,8 @@ class Client:
         return channel.result
 
     def _hear(self, message: JSON, result: Pending) -> None:
-        if "id" in message:  # on a thread, as `answers` may take its time
-            spawn(lambda: self._answer_live(message, result), "answer")
+        if "id" in message:
+            drive(self._answer_live(message, result))
         elif message["method"] == "notifications/subscriptions/acknowledged":
             result.settle({})
         else:
@@ -340,12 +356,24 @@ class Client:
             elif message["method"] == "notifications/message":
                 self.logs.append(message["params"])
 
-    def _answer_live(self, question: JSON, result: Pending) -> None:
+    async def _answer_live(self, message: JSON, result: Pending) -> None:
+        question = {"method": message["method"], "params": message["params"]}
         try:
-            answer = self._answer({"method": question["method"], "params": question["params"]})
-            self._deliver({"id": question["id"], "result": answer})
+            answers = await self._answer_aside({"": question})
+            self._deliver({"id": message["id"], "result": answers[""]})
         except BaseException as error:
             result.fail(error)
+            self._session.on_answer({"id": message["id"], "error": {"message": str(error)}})
+
+    def _answer_aside(self, questions: JSON) -> Pending:
+        """Answer on a thread, since the test's own may be inside the function that has asked."""
+        answered = Pending()
+
+        async def answer() -> JSON:
+            return {key: self._answer(question) for key, question in questions.items()}
+
+        spawn(partial(copy_context().run, drive, deliver(answer(), answered)), "answer")
+        return answered
 
     def _answer(self, question: JSON) -> JSON:
         method, params = question["method"], question["params"]

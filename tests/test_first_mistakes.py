@@ -54,11 +54,6 @@ def test_on_the_command_line(tmp_path, words, remedy):
     assert done.returncode in (1, 2) and remedy in done.stdout + done.stderr
 
 
-def test_an_awaited_question(tmp_path):
-    done = cli("call", write_module(tmp_path, GARDEN), "dig", stdin=b"y\n")
-    assert done.returncode == 1 and "remove `await`" in done.stderr
-
-
 def test_a_traceback_shows_the_users_code_alone(tmp_path):
     done = cli("call", write_module(tmp_path, GARDEN), "plant", "names=[]")
     (frame,) = [line for line in done.stderr.splitlines() if line.startswith("  File ")]

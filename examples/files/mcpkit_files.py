@@ -103,7 +103,7 @@ class Files:
             pass
         raise ToolError(f"{path!r} is binary, or not UTF-8: {size:,} bytes.")
 
-    @tool(read_only=True, timeout=60)
+    @tool(read_only=True, timeout=60, parallel=True)
     def search_files(
         self, text: Annotated[str, Field(min_length=1)], ctx: Context, path: str = "."
     ) -> Search:

@@ -16,7 +16,9 @@ def apply_flags(server: Server, options: Namespace) -> None:
     if getattr(options, "log_level", None) or getattr(options, "access_log", False):
         _set_up_logging(options)
     if getattr(options, "timeout", None):
-        _set_timeout(server._service, options.timeout)
+        _set_default(server._service, "timeout", options.timeout)
+    if getattr(options, "parallel", False):
+        _set_default(server._service, "parallel", True)
     if getattr(options, "read_only", False):
         server.filter(_is_read_only)
     if only := _labels(server, "only", options):
@@ -25,13 +27,13 @@ def apply_flags(server: Server, options: Namespace) -> None:
         server.filter(lambda component, _: not excluded & _labels_of(component))
 
 
-def _set_timeout(service: Service, seconds: float) -> None:
-    """In place of any that a server has set, be it an included one."""
-    service.settings.timeout = seconds
+def _set_default(service: Service, option: str, value: object) -> None:
+    """Replace the default that a server has for its functions, be it an included one."""
+    service.settings.function_defaults[option] = value
     for component in service.catalogue.all():
-        component.inherited_timeout = None
+        component.inherited_options = {**component.inherited_options, option: value}
     for child in service.included:
-        _set_timeout(child, seconds)
+        _set_default(child, option, value)
 
 
 def _is_read_only(component: Component, _: Request) -> bool:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any
 
 from mcpkit._base.errors import INVALID_PARAMS, DefinitionError, ProtocolError
 from mcpkit._base.json import JSON, copy, encode
 from mcpkit._features.component import BaseComponent, Options
 from mcpkit._features.service import Service
-from mcpkit._functions.calling import call_function
+from mcpkit._functions.calling import call_function, options_for, place_of
 from mcpkit._functions.function import Function
+from mcpkit._functions.questions.conversation import Conversation
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.codec import ConversionState
@@ -45,9 +46,31 @@ class Completable(BaseComponent):
             raise DefinitionError(f"complete names {name!r}; name one of the parameters")
         return text
 
-    @property
-    def takes_context(self) -> bool:
-        return any(f.takes_context for f in (self.function, *self._completers.values()))
+    def _functions(self) -> Sequence[Function]:
+        return [self.function, *self._completers.values()]
+
+    def replays(self, exchange: Exchange) -> bool:
+        return bool(options_for(exchange, self.options, self.inherited_options).get("replay"))
+
+    def _call(
+        self,
+        exchange: Exchange,
+        function: Function,
+        arguments: Callable[[], JSON],
+        render: Callable[[Any], Any],
+        conversation: Conversation | None = None,
+    ) -> Coroutine[Any, Any, Any]:
+        options = options_for(exchange, self.options, self.inherited_options)
+        return call_function(
+            exchange,
+            self.name,
+            function,
+            lambda _: arguments(),
+            render,
+            place=place_of(function, self.options, options),
+            conversation=conversation,
+            cancellable=options.get("cancellable", True),
+        )
 
     def _load(self, arguments: Any) -> JSON:
         if isinstance(arguments, dict):  # hosts send "" for an optional field that was left blank
@@ -63,7 +86,7 @@ class Completable(BaseComponent):
     async def complete(self, exchange: Exchange, name: str, typed: str, others: JSON) -> JSON:
         if completer := self._completers.get(name):
             given = completer.by_position(typed, others)
-            values = await call_function(exchange, completer, lambda _: given, _as_texts)
+            values = await self._call(exchange, completer, lambda: given, _as_texts)
         else:
             member = self.parameters.by_key.get(name)
             fixed = _as_texts(_fixed_values(member.codec.schema) if member else ())
@@ -80,7 +103,7 @@ async def complete(service: Service, exchange: Exchange) -> JSON:
             kind, tables = "resource", ["resources", "templates"]
         case _:
             raise ProtocolError(INVALID_PARAMS, "ref must name a prompt or a resource template")
-    component: Completable = service.seen_by(exchange).require(kind, key, *tables)
+    component: Completable = service.catalogue.seen_by(exchange).require(kind, key, *tables)
     match exchange.params:
         case {"context": {"arguments": dict(others)}}:
             pass

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict
 
 from mcpkit._base.errors import DefinitionError, UnresolvedName
 from mcpkit._base.json import JSON, encode, without_none
+from mcpkit._functions.calling import place_of
 from mcpkit._functions.content import annotations_of
 from mcpkit._functions.function import Function, blamed_on
 from mcpkit._protocol.request import Component
+from mcpkit._runtime.executor import Place
 from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.problems import nearest
 from mcpkit._schema.signature import Signature
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _TEXT_OPTIONS = ("name", "title", "description", "confirm", "mime_type", "uri")
+_SWITCHES = ("parallel", "cancellable", "replay")
 
 
 class Options(TypedDict, total=False):
@@ -35,12 +38,20 @@ class Options(TypedDict, total=False):
     """Plain JSON, published as `_meta`."""
     tags: Collection[str]
     """Labels to select it by. They are not published."""
+    parallel: bool
+    """Let this sync function overlap with others, on a pool's thread. Default: the server's."""
+    main_thread: bool
+    """Have this sync function take turns on the main thread, whatever the server's default."""
+    cancellable: bool
+    """`False` lets the function finish when its call is cancelled or times out."""
+    replay: bool
+    """After a question, run the function again from the top. Default: the server's."""
 
 
 class BaseComponent:
     """A tool, a resource or a prompt: a function, its options, and the definition clients see."""
 
-    kind: ClassVar[str]
+    kind: Literal["tool", "resource", "prompt"]
     option_names: ClassVar[frozenset[str]]
     function: Function
     #: As it appears in a list, in the newest revision.
@@ -57,8 +68,8 @@ class BaseComponent:
     original: BaseComponent | None = None
     #: The filters of that server, which go on guarding it.
     inherited_filters: Sequence[Callable[..., object]] = ()
-    #: The `timeout` of that server.
-    inherited_timeout: float | None = None
+    #: That server's defaults for `timeout`, `parallel` and `replay`.
+    inherited_options: Mapping[str, Any] = {}
 
     def __init__(
         self, signature: Signature, options: Mapping[str, Any], config: SchemaConfig
@@ -79,7 +90,15 @@ class BaseComponent:
 
     @property
     def takes_context(self) -> bool:
-        return self.function.takes_context
+        return any(function.takes_context for function in self._functions())
+
+    def places(self, defaults: Mapping[str, Any]) -> Iterator[Place]:
+        """Say where each of its functions would run, in a server with these defaults."""
+        options = {**defaults, **self.inherited_options, **self.options}
+        return (place_of(function, self.options, options) for function in self._functions())
+
+    def _functions(self) -> Sequence[Function]:
+        return [self.function]
 
     def lineage(self) -> Iterator[BaseComponent]:
         """Itself, and then what it is in each included server, outermost first."""
@@ -151,8 +170,16 @@ class BaseComponent:
                 raise DefinitionError(f"{name} must be a string, not {value!r}")
             if name in ("tags", "scopes") and not isinstance(value, Collection):
                 raise DefinitionError(f"{name} must be a list of strings, not {value!r}")
+            if name in _SWITCHES and not isinstance(value, bool):
+                raise DefinitionError(f"{name} must be True or False, not {value!r}")
             if name in ("icons", "meta", "annotations", "input_schema", "output_schema"):
                 self._check_json(name, value)
+        if self.options.get("main_thread") and self.signature.is_async:
+            raise DefinitionError(
+                "main_thread is for sync functions; an async one runs on the loop"
+            )
+        if self.options.get("main_thread") and self.options.get("parallel"):
+            raise DefinitionError("main_thread and parallel contradict each other; choose one")
         if not self.name or self.name == "<lambda>":
             raise DefinitionError("it has no name; give it one with name=...")
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
+
 from mcpkit._base.json import JSON, without_none
 from mcpkit._features.component import BaseComponent
 from mcpkit._features.service import Service
@@ -17,7 +19,7 @@ async def initialize(service: Service, exchange: Exchange) -> JSON:
     capabilities = _capabilities(service, exchange, revision)
     session.takes_logs = "logging" in capabilities
     if exchange.channel.stays_open:
-        listen_in_session(service, session, exchange.channel.send, exchange.view._keepsake())
+        listen_in_session(service, session, exchange.channel.send, exchange.view._without_params())
     return without_none(
         protocolVersion=revision.date,
         capabilities=capabilities,
@@ -46,7 +48,7 @@ METHODS = {
 
 
 def _capabilities(service: Service, exchange: Exchange, revision: Revision) -> JSON:
-    components = service.seen_by(exchange).all()
+    components = service.catalogue.seen_by(exchange).all()
     tables = {component.table for component in components}
     is_live = not (revision.handshake and exchange.session.cannot_remember)
 
@@ -75,10 +77,20 @@ def list_method(table: str, field: str) -> Method:
 
     async def list_page(service: Service, exchange: Exchange) -> JSON:
         cursor, size = exchange.params.get("cursor"), service.settings.page_size
-        page, cursor = service.seen_by(exchange).page(table, cursor, size)
-        if service.is_filtered:
-            exchange.session.viewer = exchange.view._keepsake()
+        page, cursor = service.catalogue.seen_by(exchange).page(table, cursor, size)
+        if service.catalogue.is_filtered:
+            exchange.session.viewer = exchange.view._without_params()
         result: JSON = {field: [adapt_definition(c.definition, exchange.revision) for c in page]}
         return {**result, "nextCursor": cursor} if cursor else result
 
     return Method(list_page, cacheable=True)
+
+
+async def all_pages(get_page: Callable[[JSON], Awaitable[JSON]], field: str) -> list[JSON]:
+    """Follow a list's cursors, as a client does. `get_page` takes the params of each request."""
+    page = await get_page({})
+    items = list(page[field])
+    while page.get("nextCursor"):
+        page = await get_page({"cursor": page["nextCursor"]})
+        items += page[field]
+    return items

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from mcpkit._base.errors import ProtocolError
 from mcpkit._base.json import JSON
 from mcpkit._features.service import Service
+from mcpkit._features.tools import Tool
 from mcpkit._functions.calling import call_function
 from mcpkit._functions.function import Function
 from mcpkit._protocol.dispatch import Method
@@ -32,27 +33,28 @@ class PluginMethod(Method):
         owner.has_method_that_logs |= self._function.takes_context
 
     async def _handle(self, service: Service, exchange: Exchange) -> JSON:
-        await self.find_tool(exchange)
-        if exchange.tool and exchange.tool.scopes and service.seen_by(exchange).has(exchange.tool):
-            exchange.tool.authorize(exchange)
+        tool = await self.find_tool(service, exchange)
+        if tool and tool.scopes and service.catalogue.seen_by(exchange).has(tool):
+            tool.authorize(exchange)
         return dict(await _call(self._function, exchange) or {})
 
-    async def before_middleware(self, exchange: Exchange) -> None:
+    async def before_middleware(self, dispatcher: Service, exchange: Exchange) -> None:
         with suppress(ProtocolError):  # it comes again inside, where the middleware sees it
-            await self.find_tool(exchange)
+            await self.find_tool(dispatcher, exchange)
 
-    async def find_tool(self, exchange: Exchange) -> None:
-        """As it is served, which is under another name if `owner` was included with a prefix."""
-        exchange.tool = None
+    async def find_tool(self, service: Service, exchange: Exchange) -> Tool | None:
+        """Find the tool as `service` has it: under another name, if `owner` has a prefix there."""
+        found = exchange.tool = None
         if self.about and (
             own := self._owner.catalogue.tools.get(await _call(self.about, exchange))
         ):
-            service: Service = exchange.service
             tools = [own] if service is self._owner else service.catalogue.listed("tools")
-            exchange.tool = next((tool for tool in tools if own in tool.lineage()), None)
+            found = exchange.tool = next((tool for tool in tools if own in tool.lineage()), None)
+        return cast("Tool | None", found)
 
 
 async def _call(function: Function, exchange: Exchange) -> Any:
+    name = function.signature.name
     return await call_function(
-        exchange, function, lambda _: function.by_position(exchange.view), place="plugin"
+        exchange, name, function, lambda _: function.by_position(exchange.view), place="plugin"
     )

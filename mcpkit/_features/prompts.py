@@ -9,9 +9,8 @@ from mcpkit._base.json import JSON, without_none
 from mcpkit._features.completion import Completable, CompletableOptions
 from mcpkit._features.discovery import list_method
 from mcpkit._features.service import Service
-from mcpkit._functions.calling import call_function
 from mcpkit._functions.content import messages_of
-from mcpkit._functions.questions.replay import with_answers
+from mcpkit._functions.questions.conversation import Conversation, with_answers
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 
@@ -30,20 +29,24 @@ class Prompt(Completable):
         ]
         self._define(text, arguments=arguments or None)
 
-    def get(self, exchange: Exchange) -> Coroutine[Any, Any, JSON]:
-        return call_function(
+    def get(self, conversation: Conversation) -> Coroutine[Any, Any, JSON]:
+        exchange = conversation.first
+        return self._call(
             exchange,
             self.function,
-            lambda _: self._load(exchange.params.get("arguments", {})),
+            lambda: self._load(exchange.params.get("arguments", {})),
             lambda value: without_none(
                 description=self.definition.get("description"), messages=messages_of(value)
             ),
+            conversation,
         )
 
 
 async def get_prompt(service: Service, exchange: Exchange) -> JSON:
-    prompt: Prompt = service.seen_by(exchange).require("prompt", exchange.text("name"), "prompts")
-    return await with_answers(service, exchange, lambda: prompt.get(exchange))
+    prompt: Prompt = service.catalogue.seen_by(exchange).require(
+        "prompt", exchange.text("name"), "prompts"
+    )
+    return await with_answers(service, exchange, prompt.get, prompt.replays(exchange))
 
 
 METHODS = {

@@ -11,9 +11,8 @@ from mcpkit._features.completion import Completable, CompletableOptions
 from mcpkit._features.discovery import list_method
 from mcpkit._features.service import Service
 from mcpkit._features.uri_template import UriTemplate
-from mcpkit._functions.calling import call_function
 from mcpkit._functions.content import as_list, as_resource_contents, resource_contents
-from mcpkit._functions.questions.replay import with_answers
+from mcpkit._functions.questions.conversation import Conversation, with_answers
 from mcpkit._functions.results import dump
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
@@ -69,14 +68,15 @@ class Resource(Completable):
         )
 
     def read(
-        self, exchange: Exchange, uri: str, matched: dict[str, list[str]]
+        self, conversation: Conversation, uri: str, matched: dict[str, list[str]]
     ) -> Coroutine[Any, Any, list[JSON] | None]:
         """The contents, or None if the function finds nothing at this URI."""
-        return call_function(
-            exchange,
+        return self._call(
+            conversation.first,
             self.function,
-            lambda _: self._load(self._decode(matched)),
+            lambda: self._load(self._decode(matched)),
             lambda value: self._render(uri, value),
+            conversation,
         )
 
     def _decode(self, matched: dict[str, list[str]]) -> JSON:
@@ -116,20 +116,22 @@ class Resource(Completable):
 
 async def read_resource(service: Service, exchange: Exchange) -> JSON:
     uri = exchange.text("uri")
-    found = service.seen_by(exchange).find_resource(uri)
+    found = service.catalogue.seen_by(exchange).find_resource(uri)
 
-    async def attempt() -> JSON:
-        contents = found and await found[0].read(exchange, uri, found[1])
+    async def attempt(conversation: Conversation) -> JSON:
+        contents = found and await found[0].read(conversation, uri, found[1])
         if not found or contents is None:
             code, data = exchange.revision.not_found_code, {"uri": uri[:2048]}
             raise ProtocolError(code, f"Resource not found: {preview(uri)}", data)
         if (meta := found[0].options.get("meta")) and "meta" in exchange.revision.has:
             contents = [{**part, "_meta": meta} for part in contents]
         result: JSON = {"contents": contents}
-        ttl = 0 if exchange.answers else found[0].options.get("cache_ttl", 0)
+        ttl = 0 if conversation.answers else found[0].options.get("cache_ttl", 0)
         return result if exchange.revision.handshake else {**result, "ttlMs": int(ttl * 1000)}
 
-    return await with_answers(service, exchange, attempt)
+    return await with_answers(
+        service, exchange, attempt, bool(found and found[0].replays(exchange))
+    )
 
 
 METHODS = {

@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from threading import get_ident
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcpkit._base.json import JSON, encode_readable
-from mcpkit._base.log import adopt_plugins_logger, log, wants_access_log
+from mcpkit._base.log import log, wants_access_log
 from mcpkit._features.catalogue import Catalogue
 from mcpkit._features.changes import Changes
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.visibility import Filter, VisibleCatalogue, is_filtering
 from mcpkit._functions.dependencies import Injector
 from mcpkit._functions.function import Function, Provider
 from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.dispatch import LARGE_RESULT, Dispatcher, Method
 from mcpkit._protocol.exchange import Exchange
-from mcpkit._protocol.request import Request
-from mcpkit._protocol.settings import Settings
+from mcpkit._protocol.runtime import ServerRuntime, Settings, starting_runtime
 from mcpkit._protocol.signing import Signer
-from mcpkit._runtime.lifecycle import Runtime, starting_runtime
+from mcpkit._runtime.executor import Turns
+from mcpkit._runtime.interrupts import open_files
+from mcpkit._runtime.loops import shared_loop
 from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.problems import nearest
 
-#: Given a tool: the function that may answer in its place, and the definition to show it.
-Interceptor = Callable[[BaseComponent], tuple[Function, JSON] | None]
+if TYPE_CHECKING:
+    from mcpkit._server.server import Server
+
+
+class Hook(NamedTuple):
+    """A function that may answer in a tool's place, and the definition to show it."""
+
+    function: Function
+    definition: JSON
+    in_turn: bool
+
+
+Interceptor = Callable[[BaseComponent], Hook | None]
 
 
 class Service(Dispatcher):
@@ -33,19 +45,18 @@ class Service(Dispatcher):
     Transports are given this, and each method's handler gets it as its first argument.
     """
 
+    catalogue: Catalogue
+
     def __init__(
         self,
-        server: Any,
+        server: Server,
         settings: Settings,
         config: SchemaConfig,
         signer: Signer,
         methods: dict[str, Method],
     ) -> None:
         super().__init__(settings, signer, methods)
-        self._server, self.config = server, config
-        self.catalogue = Catalogue()
-        self.filters: list[Filter] = []
-        self._unfiltered = VisibleCatalogue(self.catalogue, (), None)
+        self.config, self.catalogue = config, Catalogue(server)
         self.changes = Changes()
         #: ASGI apps beside the endpoint, by path, and whether each is public.
         self.routes: dict[str, tuple[Any, bool]] = {}
@@ -58,7 +69,9 @@ class Service(Dispatcher):
         self.included: list[Service] = []
         self.is_included = False
         #: Where it is being served now, be it as part of another server.
-        self.runtimes: list[Runtime] = []
+        self.runtimes: list[ServerRuntime] = []
+        #: For all of those whose main thread has other work, so that they never overlap.
+        self._turns_on_own_thread = Turns()
 
     def add(self, components: list[BaseComponent]) -> None:
         if not self.runtimes:
@@ -71,12 +84,6 @@ class Service(Dispatcher):
     def remove(self, component: BaseComponent) -> None:
         self.catalogue.remove(component)
         self.changes.list_changed([component])
-
-    @property
-    def is_filtered(self) -> bool:
-        if self.filters or not self.included:
-            return bool(self.filters)
-        return any(child.is_filtered for child in self.included)
 
     def on_large_reply(self, exchange: Exchange, result: JSON) -> None:
         tools = self.catalogue.tools
@@ -96,57 +103,42 @@ class Service(Dispatcher):
                 'the plugin budget sends such results in parts: server.use("budget")'
             )
 
-    def seen_by(self, exchange: Exchange) -> VisibleCatalogue:
-        """A submitted request sees what its caller does. One with no caller sees all."""
-        if not self.is_filtered:
-            return self._unfiltered
-        return self.seen_with(
-            exchange.view if exchange.channel.from_client else exchange.channel.caller
-        )
+    @property
+    def needs_turns(self) -> bool:
+        """Whether some function takes turns, or might: lifespans may yet fill an empty server."""
+        components, defaults = self.catalogue.all(), self.settings.function_defaults
+        places = (place for component in components for place in component.places(defaults))
+        return not components or any(place in ("turn", "main") for place in places)
 
-    def seen_with(self, request: Request | None) -> VisibleCatalogue:
-        if request is None or not self.is_filtered:
-            return self._unfiltered
-        return VisibleCatalogue(self.catalogue, self.filters, request)
+    def new_runtime(self, is_remote: bool, turns: Turns | None = None) -> ServerRuntime:
+        """Make a runtime for a transport to fit out, give to `start`, and at last stop."""
+        return ServerRuntime(self, turns or self._turns_on_own_thread, is_remote)
 
-    def target_of(self, request: Request, filtered: bool = True) -> BaseComponent | None:
-        """What `request.component` is a view of."""
-        exchange = request._exchange
-        if not filtered or is_filtering.get():
-            visible = self._unfiltered
-        elif exchange and not exchange.channel.from_client:
-            visible = self.seen_by(exchange)
-        else:
-            visible = self.seen_with(request)
-        if exchange and exchange.tool:  # a plugin's method has named it
-            named = (c for c in exchange.tool.lineage() if self.catalogue.tools.get(c.name) is c)
-            if filtered and not is_filtering.get():  # by the outermost server's filters too
-                visible = exchange.service.seen_with(request)
-            return next(named, None) if visible.has(exchange.tool) else None
-        found = visible.target(request.method, request.params)
-        if not found and (hidden := self._unfiltered.target(request.method, request.params)):
-            request._hide([hidden])
-        return found
+    def new_runtime_on_this_thread(self, is_remote: bool) -> ServerRuntime:
+        """Make a runtime whose turns this thread takes as it waits. With none, it runs the loop."""
+        self.prepare()
+        has_async = (component.signature.is_async for component in self.catalogue.all())
+        if self.needs_turns or not any(has_async) or not (loop := shared_loop.claim()):
+            return self.new_runtime(is_remote, Turns(get_ident()))
+        runtime = self.new_runtime(is_remote)
+        runtime.executor.loop, runtime.executor.loop_runner = loop, get_ident()
+        return runtime
 
-    def new_runtime(self, is_remote: bool) -> Runtime:
-        """For a transport to fit out, give to `start`, and at last `stop`."""
-        return Runtime(
-            self._server,
-            self.config,
-            is_remote=is_remote,
-            mask_errors=self.settings.mask_errors,
-            timeout=self.settings.timeout,
-            max_threads=self.settings.max_threads,
-            max_pending=self.settings.max_pending,
-        )
+    def prepare(self) -> None:
+        """Build every definition. From here on, each hint must resolve."""
+        for component in self.catalogue.all():
+            component.prepare(final=True)
 
-    async def start(self, runtime: Runtime, on_loop: bool) -> None:
+    async def start(self, runtime: ServerRuntime, on_loop: bool) -> None:
         """Begin serving. If that fails, what had started is stopped again."""
-        adopt_plugins_logger()
         token = starting_runtime.set(runtime)
         try:
-            await self._start(runtime, on_loop)
+            self.prepare()
+            # Where no function takes turns, what a lifespan opens is for those on the loop.
+            in_turn = runtime.executor.turns.taker is not None or self.needs_turns
+            await self._start(runtime, Injector(runtime, on_loop), in_turn)
             runtime.logs_access = wants_access_log()
+            runtime.executor.open_at_start = open_files()
             for name in self.middleware.named_methods - self.methods.keys():
                 hint = nearest(name, self.methods)
                 log(f"middleware names a method that this server lacks: {name!r}{hint}")
@@ -156,12 +148,11 @@ class Service(Dispatcher):
         finally:
             starting_runtime.reset(token)
 
-    async def _start(self, runtime: Runtime, on_loop: bool) -> None:
-        for component in self.catalogue.all():
-            component.prepare(final=True)  # from here on, every hint must resolve
+    async def _start(self, runtime: ServerRuntime, injector: Injector, in_turn: bool) -> None:
         self.runtimes.append(runtime)
-        runtime.closers.append(lambda: self.runtimes.remove(runtime))
+        runtime.closers.append(("", lambda: self.runtimes.remove(runtime)))
         for service in self.included:
-            await service._start(runtime, on_loop)
+            service.prepare()
+            await service._start(runtime, injector, in_turn)
         for lifespan in self.lifespans:
-            await Injector(runtime, on_loop).shared(lifespan)
+            await injector.shared(lifespan, in_turn)

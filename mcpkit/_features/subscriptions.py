@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from mcpkit._base.errors import INVALID_PARAMS, INVALID_REQUEST, ProtocolError
 from mcpkit._base.json import JSON
+from mcpkit._features.catalogue import VisibleCatalogue
 from mcpkit._features.changes import LISTS, Listener
 from mcpkit._features.service import Service
-from mcpkit._features.visibility import VisibleCatalogue
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import ClientLeft, Exchange, checked_level
 from mcpkit._protocol.jsonrpc import message_text
@@ -42,7 +42,9 @@ async def listen(service: Service, exchange: Exchange) -> JSON:
 
     try:
         # Listening starts before the acknowledgement, and what it hears waits until after it.
-        listener = Listener(send, lambda: service.seen_by(exchange), set(uris), lists, meta)
+        listener = Listener(
+            send, lambda: service.catalogue.seen_by(exchange), set(uris), lists, meta
+        )
         service.changes.listen(exchange, listener)
         params = {"_meta": meta, "notifications": agreed}
         exchange.queue(message_text("notifications/subscriptions/acknowledged", params))
@@ -62,7 +64,7 @@ def listen_in_session(
     """Send a handshake client its news. Filters judge by its latest list or subscription."""
 
     def visible() -> VisibleCatalogue:
-        return service.seen_with(session.viewer or opener)
+        return service.catalogue.seen_with(session.viewer or opener)
 
     service.changes.listen(session, Listener(send, visible, session.subscribed))
 
@@ -70,7 +72,7 @@ def listen_in_session(
 async def subscribe(service: Service, exchange: Exchange) -> JSON:
     subscribed, uri = _lasting_session(exchange).subscribed, exchange.text("uri")
     _check_uris([uri], len(subscribed) + (uri not in subscribed))
-    exchange.session.viewer = exchange.view._keepsake()
+    exchange.session.viewer = exchange.view._without_params()
     subscribed.add(uri)
     return {}
 

@@ -13,19 +13,16 @@ from mcpkit._base.json import JSON, copy
 from mcpkit._features.component import BaseComponent, Options
 from mcpkit._features.discovery import list_method
 from mcpkit._features.header_parameters import header_parameters
-from mcpkit._features.service import Service
-from mcpkit._functions.calling import call_function
+from mcpkit._features.service import Hook, Service
+from mcpkit._functions.calling import call_function, options_for, place_of
 from mcpkit._functions.content import HINTS
 from mcpkit._functions.context import Context
-from mcpkit._functions.function import Function
-from mcpkit._functions.questions.question import Question
-from mcpkit._functions.questions.replay import with_answers
+from mcpkit._functions.questions.conversation import Conversation, with_answers
 from mcpkit._functions.results import Renderer, error_result
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._protocol.failures import explain
 from mcpkit._protocol.request import scope_set
-from mcpkit._runtime.executor import Place
 from mcpkit._schema.codec import ConversionState
 from mcpkit._schema.compiler import Compiler
 from mcpkit._schema.problems import Invalid
@@ -60,9 +57,7 @@ class ToolOptions(Options, total=False):
     annotations: Mapping[str, Any] | object
     """Published as the tool's `annotations`. Keys may be in snake case, and it may be an object."""
     timeout: float
-    """Seconds until a call fails. Default: the server's. A sync function's thread runs on."""
-    main_thread: bool
-    """Run this sync function on the main thread, one call at a time."""
+    """Seconds until a call fails. Default: the server's."""
     confirm: str
     """A question that the user must accept first, such as `"Delete {name}?"`."""
     scopes: Collection[str]
@@ -87,7 +82,7 @@ class Tool(BaseComponent):
 
     def _build(self, final: bool) -> None:
         options, compiler = self.options, Compiler(self.config)
-        self._check_placement()
+        self._check_tool()
         published = options.get("input_schema")
         text, members = self.function.describe(compiler, open_ended=published is not None)
         takes_others = published is not None and self.function.takes_any_keyword
@@ -107,10 +102,8 @@ class Tool(BaseComponent):
         if self._published:
             self.patterns += self._published.validator.searchers
         self.scopes = scope_set(options.get("scopes", ()))
-        self._confirm, self._timeout = options.get("confirm"), options.get("timeout")
-        self._may_be_replayed = self.function.takes_context
-        self.may_ask = bool(self.function.injected or self._confirm)
-        self._place: Place = "main" if options.get("main_thread") else "worker"
+        self._confirm = options.get("confirm")
+        self.may_ask = bool(self.function.takes_context or self._confirm)
         if self._confirm:
             self._check_placeholders(self._confirm)
         hints = {HINTS[name]: bool(value) for name, value in options.items() if name in HINTS}
@@ -121,13 +114,9 @@ class Tool(BaseComponent):
             annotations={**options.get("annotations", {}), **hints} or None,
         )
 
-    def _check_placement(self) -> None:
+    def _check_tool(self) -> None:
         if inspect.isasyncgenfunction(self.signature.core):
             raise DefinitionError("a tool cannot stream; return a list, and report progress")
-        if self.options.get("main_thread") and self.signature.is_async:
-            raise DefinitionError(
-                "main_thread is for sync functions; an async one runs on the loop"
-            )
         timeout = self.options.get("timeout", 1)
         if not isinstance(timeout, (int, float)) or not timeout > 0:
             raise DefinitionError(f"timeout must be a number of seconds above 0, not {timeout!r}")
@@ -140,12 +129,12 @@ class Tool(BaseComponent):
         for member in self.parameters.members if "properties" in schema else ():
             if member.required and member.key not in schema["properties"]:
                 raise DefinitionError(f"input_schema lacks {member.key!r}; add it, or a default")
-        homeless = schema.get("properties", {}).keys() - self._declared
-        if homeless and not self.parameters.others:
+        undeclared = schema.get("properties", {}).keys() - self._declared
+        if undeclared and not self.parameters.others:
             raise DefinitionError(
-                f"no parameter takes {min(homeless)!r} from input_schema; add one, or **kwargs"
+                f"no parameter takes {min(undeclared)!r} from input_schema; add one, or **kwargs"
             )
-        self._declared |= homeless
+        self._declared |= undeclared
         if not self._enforced:
             self._enforce(schema)
 
@@ -179,16 +168,19 @@ class Tool(BaseComponent):
             wanted = " ".join(sorted(self.scopes))
             raise MissingScopes(f"{self.name} needs a token with scope: {wanted}", self.scopes)
 
-    def call(self, service: Service, exchange: Exchange) -> Coroutine[Any, Any, JSON]:
-        default = self.inherited_timeout or service.settings.timeout or exchange.runtime.timeout
+    def call(
+        self, exchange: Exchange, options: JSON, conversation: Conversation | None = None
+    ) -> Coroutine[Any, Any, JSON]:
         return call_function(
             exchange,
+            self.name,
             self.function,
             partial(self.load_arguments, exchange),
             self.renderer.render,
-            place=self._place,
-            timeout=self._timeout or default,
-            needs_context=self.may_ask,
+            place=place_of(self.function, self.options, options),
+            conversation=conversation,
+            timeout=options.get("timeout"),
+            cancellable=options.get("cancellable", True),
         )
 
     def load_arguments(self, exchange: Exchange, context: Context | None) -> JSON:
@@ -197,7 +189,7 @@ class Tool(BaseComponent):
         if type(given) is dict and not given.keys() <= self._declared:
             added = {k for key, keys in _ADDED_BY_HOSTS.items() if key in given for k in keys}
             given = {k: v for k, v in given.items() if k in self._declared or k not in added}
-        if self._may_be_replayed:  # the function may change a list that it gets as it came
+        if context:  # it may run again, and the function may change a list that it gets as it came
             given = copy(given)
         if self._enforced and not self._published:
             self._enforce(self._enforced())
@@ -212,8 +204,7 @@ class Tool(BaseComponent):
         if self._confirm:
             defaults = {parameter.name: parameter.default for parameter in self.function.given}
             assert context is not None
-            question = Question._action(self._confirm.format_map(defaults | arguments))
-            action = context._asker.ask_one(question, None)
+            action = context._asker.confirm_first(self._confirm.format_map(defaults | arguments))
             if action != "accept":
                 raise ToolError(f"{_NOT_CONFIRMED[action]}, so {self.name} was not run.")
         return arguments
@@ -221,40 +212,49 @@ class Tool(BaseComponent):
 
 async def call_tool(service: Service, exchange: Exchange) -> JSON:
     """A function's failure is a result with `isError`, so that the model can read it."""
-    tool: Tool = service.seen_by(exchange).require("tool", exchange.text("name"), "tools")
+    tool: Tool = service.catalogue.seen_by(exchange).require("tool", exchange.text("name"), "tools")
     if exchange.held_error:
         raise exchange.held_error
     if tool.scopes:
         tool.authorize(exchange)
+    options, params = options_for(exchange, tool.options, tool.inherited_options), exchange.params
     try:
         if service.interceptors and exchange.channel.from_client:
-            return await with_answers(
-                service, exchange, partial(_intercept, service, exchange, tool)
-            )
-        if tool.may_ask or "requestState" in exchange.params or "inputResponses" in exchange.params:
-            return await with_answers(service, exchange, partial(tool.call, service, exchange))
-        return await tool.call(service, exchange)
+            attempt = partial(_intercept, service, tool, options)
+        elif tool.may_ask or "requestState" in params or "inputResponses" in params:
+            attempt = partial(tool.call, exchange, options)
+        else:
+            return await tool.call(exchange, options)
+        replays, confirms = options.get("replay", False), "confirm" in options
+        return await with_answers(service, exchange, attempt, replays, confirms)
     except (Cancelled, GeneratorExit):
         raise
     except BaseException as error:
         return error_result(explain(error, exchange, f"tool {tool.name}"))
 
 
-async def _intercept(service: Service, exchange: Exchange, tool: Tool) -> JSON:
+async def _intercept(
+    service: Service, tool: Tool, options: JSON, conversation: Conversation
+) -> JSON:
     """Offer the call to each interceptor that wants it, and to the tool last."""
+    exchange = conversation.first
 
-    def arguments(hook: Function, definition: JSON, context: Context | None) -> JSON:
+    def arguments(hook: Hook, context: Context | None) -> JSON:
         tool.load_arguments(exchange, context)
-        return hook.by_position(context, tool.signature.function, definition)
+        return hook.function.by_position(context, tool.signature.function, hook.definition)
 
-    for interceptor in service.interceptors:
-        if chosen := interceptor(tool):
-            result = await call_function(
-                exchange, chosen[0], partial(arguments, *chosen), place="plugin", needs_context=True
-            )
-            if result is not None:
-                return dict(result)
-    return await tool.call(service, exchange)
+    for hook in filter(None, (interceptor(tool) for interceptor in service.interceptors)):
+        result = await call_function(
+            exchange,
+            tool.name,
+            hook.function,
+            partial(arguments, hook),
+            place=place_of(hook.function, tool.options, options) if hook.in_turn else "plugin",
+            conversation=conversation,
+        )
+        if result is not None:
+            return dict(result)
+    return await tool.call(exchange, options, conversation)
 
 
 METHODS = {

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from contextvars import copy_context
 from inspect import isawaitable
+from types import GeneratorType
 from typing import Any
 
 from mcpkit._base.errors import ToolError
@@ -12,52 +13,85 @@ from mcpkit._base.json import JSON
 from mcpkit._functions.context import Context
 from mcpkit._functions.dependencies import Injector, finish_awaiting
 from mcpkit._functions.function import Function
-from mcpkit._functions.questions.memory import Asker
+from mcpkit._functions.questions.asker import Asker
+from mcpkit._functions.questions.conversation import Conversation
 from mcpkit._protocol.exchange import Exchange, current_exchange
 from mcpkit._runtime import forks
 from mcpkit._runtime.executor import Place, Run
 
-_NEVER_AWAITABLE = frozenset({str, int, float, bool, dict, list, type(None)})
+#: A decorator sets this attribute on a function to make `parallel=True` its default.
+PARALLEL_MARK = "__mcpkit_parallel__"
+_FINAL_TYPES = frozenset({str, int, float, bool, dict, list, type(None)})
+
+
+def options_for(exchange: Exchange, own: JSON, inherited: Mapping[str, Any]) -> JSON:
+    """Fill in a function's options from its own server's, and then from those that include it."""
+    outermost = exchange.runtime.service.settings.function_defaults
+    return {**outermost, **exchange.service.settings.function_defaults, **inherited, **own}
+
+
+def place_of(function: Function, own: Mapping[str, Any], options: Mapping[str, Any]) -> Place:
+    """Choose where a function runs, by its `own` options, its mark, and then all its `options`."""
+    if function.signature.is_async:
+        return "loop"
+    if own.get("main_thread"):
+        return "main"
+    if "parallel" not in own:
+        for layer in function.layers:  # a decorator above `@server.tool` marks it only later
+            if getattr(layer, PARALLEL_MARK, False) is True:
+                return "parallel"
+    return "parallel" if options.get("parallel") else "turn"
 
 
 def call_function(
     exchange: Exchange,
+    name: str,
     function: Function,
     arguments: Callable[[Context | None], JSON],
     render: Callable[[Any], Any] = lambda value: value,
     *,
-    place: Place = "worker",
+    place: Place,
+    conversation: Conversation | None = None,
     timeout: float | None = None,
-    needs_context: bool = False,
+    cancellable: bool = True,
 ) -> Coroutine[Any, Any, Any]:
-    """Await this to run `function` once, and get `render` of its value.
+    """Run `function` once, when this is awaited, and give `render` of its value.
 
-    `arguments` and `render` may run a user's code too, so they run where the function does: in
-    `place` if it is sync, else on the event loop. `needs_context` is for the sake of `arguments`.
+    `arguments` and `render` may run a user's code too, so they run where the function does.
+    Without a `conversation` it cannot ask questions, and `arguments` may get no context.
     """
     runtime = exchange.runtime
 
     async def work(run: Run) -> Any:
         current_exchange.set(exchange)
-        if not (function.injected or needs_context):
+        if not (function.injected or conversation):
             return await call(run, arguments(None), None)
-        asker = Asker(exchange)
-        context = Context(exchange, run, asker)
+        asker = Asker(conversation or Conversation(exchange), run)
+        context = Context(asker, run)
         injector = Injector(runtime, run.place == "loop", run, context)
         try:
             given = arguments(context)
             async with injector.stack:
-                return await call(run, given | await injector.arguments(function), asker)
-        except BaseException:
-            asker.unwind_if_unanswered()  # however the function wrapped or replaced the exception
+                try:
+                    return await call(run, given | await injector.arguments(function), asker)
+                finally:
+                    run.is_closing = True
+        except BaseException as error:
+            asker.check(error)  # however the function wrapped or replaced the exception
             raise
 
     async def call(run: Run, given: JSON, asker: Asker | None) -> Any:
-        """All inside the providers, so that a result which cannot be sent still rolls back."""
+        """Call and render inside the providers, so that an unsendable result still rolls back."""
+        if run.reason and cancellable:  # while its providers opened
+            raise run.reason
         try:
-            value = function.call(**given)
-            if type(value) not in _NEVER_AWAITABLE and isawaitable(value):
-                value = await finish_awaiting(value, runtime, run.place == "loop", run)
+            leading = function.bind(given) if function.needs_binding else ()
+            value = run.call(function.signature.function, *leading, **given)
+            if type(value) not in _FINAL_TYPES:
+                if type(value) is GeneratorType:  # its body has yet to run
+                    value = run.call(list, value)
+                elif isawaitable(value):
+                    value = await finish_awaiting(value, runtime, run.place == "loop", run)
         except BaseException as error:
             if run.is_in_forked_child:
                 forks.end_child(error)
@@ -67,18 +101,24 @@ def call_function(
                 await finish_awaiting(asker.finish_steps(), runtime, run.place == "loop", run)
         if run.is_in_forked_child:
             forks.end_child(None)
-        result = render(value)
         if asker:
-            asker.unwind_if_unanswered()  # the function caught what was unwinding it
-            asker.check_all_were_awaited()
+            asker.check(None)
+        result = render(value)
         run.commit()
         return result
 
-    if (variables := exchange.variables) is None:
+    def timed_out(has_begun: bool) -> ToolError:
+        if has_begun or (conversation and conversation.may_have_acted):
+            outcome = "It had started and may have acted, so check before you try again."
+        else:
+            outcome = "It was never started, so nothing was done."
+        return ToolError(f"{name} timed out after {timeout:g} s. {outcome}")
+
+    variables = conversation.variables if conversation else exchange.variables
+    if variables is None:
         variables = exchange.variables = copy_context()
     place = "loop" if function.signature.is_async else place
-    run = Run(runtime.executor, work, place, variables.copy())
+    run = Run(runtime.executor, name, work, place, variables.copy(), cancellable)
     if timeout is not None:
-        name = function.signature.name
-        run.expire_after(timeout, lambda: ToolError(f"{name} timed out after {timeout:g} s."))
-    return exchange.wait(run)
+        run.expire_after(timeout, timed_out)
+    return exchange.wait(run, run.start)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from mcpkit._base.json import JSON
 from mcpkit._functions.content import Content, Message
-from mcpkit._functions.questions.memory import Asker
+from mcpkit._functions.questions.asker import Asker
 from mcpkit._functions.questions.question import Question
-from mcpkit._protocol.exchange import LOG_LEVELS, Exchange
+from mcpkit._protocol.exchange import LOG_LEVELS
 from mcpkit._protocol.request import ClientInfo, Principal, Request
 from mcpkit._runtime.executor import Run
 from mcpkit._schema.codec import ConversionState
 from mcpkit._schema.problems import Invalid
 
-if TYPE_CHECKING:
-    from mcpkit._server.server import Server
-
 T = TypeVar("T")
+
+if TYPE_CHECKING:
+    from mcpkit._functions.questions.asker import Answer
+    from mcpkit._server.server import Server
 
 
 class _Done:
@@ -34,18 +36,17 @@ _DONE = _Done()
 class Context:
     """Ask for it with a type hint: `def tool(ctx: Context)`. It is absent from the schema.
 
-    A question that has no answer yet unwinds the function, which runs again from the top once
-    the client has answered. So ask first, then act, and put what must not repeat into `once`.
+    A question waits for its answer, and returns it. In an async function, await it.
     """
 
-    def __init__(self, exchange: Exchange, run: Run, asker: Asker) -> None:
-        self._exchange, self._run, self._asker = exchange, run, asker
-        self._request = exchange.view
+    def __init__(self, asker: Asker, run: Run) -> None:
+        self._asker, self._run, self._conversation = asker, run, asker.conversation
+        self._request = asker.conversation.request
 
     @property
     def cancelled(self) -> bool:
-        """Whether the call was cancelled or timed out. A sync function must look for itself."""
-        return self._run.is_interrupted
+        """Whether the call was cancelled or has timed out."""
+        return self._run.reason is not None
 
     @property
     def request(self) -> Request:
@@ -75,13 +76,13 @@ class Context:
     @property
     def server(self) -> Server:
         """The server that is being served. Under `include`, that is the outermost."""
-        return self._exchange.runtime.server  # type: ignore[no-any-return]
+        return self._conversation.first.runtime.service.catalogue.server
 
     def report_progress(
         self, progress: float, total: float | None = None, message: str | None = None
     ) -> Awaitable[None]:
         """Tell the client how far the work is. A value that does not rise is skipped."""
-        if (reporter := self._exchange.progress) and not self._run.is_in_forked_child:
+        if (reporter := self._conversation.latest.progress) and not self._run.is_in_forked_child:
             reporter.report(progress, total, message)
         return _DONE
 
@@ -102,7 +103,7 @@ class Context:
         return self._log("error", data)
 
     def _log(self, level: str, data: Any) -> Awaitable[None]:
-        exchange = self._exchange
+        exchange = self._conversation.latest
         lowest = None if self._run.is_in_forked_child else exchange.log_level
         if lowest and LOG_LEVELS.index(level) >= LOG_LEVELS.index(lowest):
             try:
@@ -113,23 +114,25 @@ class Context:
             exchange.notify("notifications/message", {"level": level, "data": data})
         return _DONE
 
-    def confirm(self, text: str, *, key: str | None = None) -> bool:
+    def confirm(self, text: str, *, key: str | None = None) -> Answer[bool]:
         """Whether the user agrees, by elicitation."""
-        return bool(self._asker.ask_one(Question.confirm(text), key))
+        return self._asker.ask({key: Question.confirm(text)}, itemgetter(key))
 
     @overload
-    def elicit(self, text: str, *, url: str, key: str | None = None) -> Literal[True] | None: ...
+    def elicit(
+        self, text: str, *, url: str, key: str | None = None
+    ) -> Answer[Literal[True] | None]: ...
     @overload
-    def elicit(self, text: str, *, key: str | None = None) -> str | None: ...
+    def elicit(self, text: str, *, key: str | None = None) -> Answer[str | None]: ...
     @overload
-    def elicit(self, text: str, type: type[T], *, key: str | None = None) -> T | None: ...
+    def elicit(self, text: str, type: type[T], *, key: str | None = None) -> Answer[T | None]: ...
     @overload
     def elicit(self, text: str, type: Any, *, key: str | None = None) -> Any: ...
     def elicit(
         self, text: str, type: Any = str, *, url: str | None = None, key: str | None = None
     ) -> Any:
         """A value of `type` from the user, or True once they agree to open `url`; else None."""
-        return self._asker.ask_one(Question.elicit(text, type, url=url), key)
+        return self._asker.ask({key: Question.elicit(text, type, url=url)}, itemgetter(key))
 
     def sample(
         self,
@@ -139,31 +142,30 @@ class Context:
         max_tokens: int = 1000,
         temperature: float | None = None,
         key: str | None = None,
-    ) -> str:
+    ) -> Answer[str]:
         """What the client's model replies, by sampling."""
         question = Question.sample(
             messages, system=system, max_tokens=max_tokens, temperature=temperature
         )
-        return str(self._asker.ask_one(question, key))
+        return self._asker.ask({key: question}, itemgetter(key))
 
-    def list_roots(self, *, key: str | None = None) -> list[JSON]:
+    def list_roots(self, *, key: str | None = None) -> Answer[list[JSON]]:
         """The client's folders, each with a `uri` and perhaps a `name`."""
-        return list(self._asker.ask_one(Question.list_roots(), key))
+        return self._asker.ask({key: Question.list_roots()}, itemgetter(key))
 
     @overload
     def once(self, key: str, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]: ...
     @overload
     def once(self, key: str, function: Callable[[], Any]) -> Any: ...
     def once(self, key: str, function: Callable[[], Any]) -> Any:
-        """Run a step one time in a call. Each later run, after a question, gets the same value.
+        """Run a step one time in a call. Under `replay=True`, each later run gets its value.
 
-        The value is given as JSON, and the client can read it. With an async function, await this.
+        The value is given as JSON. With an async function, await this.
         """
-        self._asker.note_step(key)
         return self._asker.once(key, function)
 
-    def ask(self, questions: Mapping[str, Question]) -> JSON:
+    def ask(self, questions: Mapping[str, Question]) -> Answer[JSON]:
         """Put several questions in one round. Their answers come under the same keys."""
         if not isinstance(questions, Mapping):
             raise TypeError("ask takes {key: Question}; for one question, use ctx.elicit(text)")
-        return self._asker.ask(questions)
+        return self._asker.ask(questions, dict)

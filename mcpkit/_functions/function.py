@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from inspect import Parameter
+from functools import partial
+from inspect import Parameter, isasyncgenfunction
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName
@@ -74,8 +75,13 @@ class Function:
         #: A provider for each injected parameter, or None for the context.
         self.injected: dict[str, Provider | None] = {}
         self._positional = [p for p in signature.parameters if p.kind is Parameter.POSITIONAL_ONLY]
-        #: Calls it, with every argument by its name.
-        self.call = self._call_by_position if self._positional else signature.function
+        #: Makes the value of each parameter that is not offered, where Python would not.
+        self._hidden_defaults: dict[str, Callable[[], Any]] = {}
+        self.needs_binding = bool(self._positional)
+        #: The callable, and what any partials around it hold. A decorator's mark may be on any.
+        self.layers = [signature.function]
+        while isinstance(self.layers[-1], partial):
+            self.layers.append(self.layers[-1].func)
         for parameter in signature.parameters:
             try:
                 self._classify(parameter, final, chain)
@@ -96,6 +102,10 @@ class Function:
     @property
     def takes_context(self) -> bool:
         return any(p is None or p.function.takes_context for p in self.injected.values())
+
+    @property
+    def is_async_provider(self) -> bool:
+        return self.signature.is_async or isasyncgenfunction(self.signature.core)
 
     @property
     def takes_any_keyword(self) -> bool:
@@ -168,18 +178,18 @@ class Function:
         """For a parameter that is not offered. False if it has no default."""
         if not is_field(parameter.default):
             return parameter.default is not Parameter.empty
-        call, make_default = self.call, FieldMetadata([parameter.default]).make_default
-        if make_default:
-            self.call = lambda **arguments: call(**arguments, **{parameter.name: make_default()})
+        if make_default := FieldMetadata([parameter.default]).make_default:
+            self._hidden_defaults[parameter.name], self.needs_binding = make_default, True
         return bool(make_default)
 
     def by_position(self, *values: Any) -> JSON:
         """Arguments for the first parameters, as many as there are of both."""
         return {p.name: value for p, value in zip(self.given, values, strict=False)}
 
-    def _call_by_position(self, /, **arguments: Any) -> Any:
-        leading = [arguments.pop(p.name, p.default) for p in self._positional]
-        return self.signature.function(*leading, **arguments)
+    def bind(self, arguments: JSON) -> list[Any]:
+        """Complete `arguments`, and take out those that must be passed by position."""
+        arguments.update({name: make() for name, make in self._hidden_defaults.items()})
+        return [arguments.pop(p.name, p.default) for p in self._positional]
 
 
 def is_from_a_peer(hint: Any) -> bool:

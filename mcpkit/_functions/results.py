@@ -109,7 +109,10 @@ class Renderer:
         if isinstance(value, Result):
             return self._render_whole(value)
         if self.schema is None:
-            return {"content": self._blocks(value)}
+            is_text = type(value) is str
+            return {
+                "content": [{"type": "text", "text": value}] if is_text else self._blocks(value)
+            }
         attached: Attachments = {}
         dumped = value if type(value) is self._codec.exact else dump(self._codec, value, attached)
         text = encode_readable(dumped)

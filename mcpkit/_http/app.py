@@ -17,13 +17,14 @@ from mcpkit._http.headers import VERSION_HEADER
 from mcpkit._http.lifecycle import Lifecycle
 from mcpkit._http.origins import OriginGuard, preflight
 from mcpkit._http.reply import Reply
+from mcpkit._http.request import HttpRequest
 from mcpkit._http.sessions import NOT_STICKY, SESSION_HEADER, HttpSession, Sessions
-from mcpkit._http.visit import Visit
+from mcpkit._protocol.dispatch import parse
 from mcpkit._protocol.in_process import InProcessChannel
-from mcpkit._protocol.jsonrpc import Unreadable, count_requests, is_id, parse
+from mcpkit._protocol.jsonrpc import Unreadable, count_requests, is_id
 from mcpkit._protocol.revisions import REVISIONS, unsupported_version
+from mcpkit._protocol.runtime import ServerRuntime
 from mcpkit._runtime.admission import Ticket
-from mcpkit._runtime.lifecycle import Runtime
 
 _ENDPOINTS = ("/mcp", "/mcp/", "/", "")
 #: For an upload that came when there was no room. What could make room is short, and comes at once.
@@ -46,39 +47,39 @@ class App:
             return await self.lifecycle.follow_events(receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
-        visit = Visit(scope, receive, send)
+        request = HttpRequest(scope, receive, send)
         try:
-            await self._route(visit)
+            await self._route(request)
         except Refusal as refusal:
-            visit.log(refusal.status, refusal.subject)
+            request.log(refusal.status, refusal.subject)
             with suppress(Disconnected):
-                await visit.respond(refusal.status, refusal.headers, refusal.body)
+                await request.respond(refusal.status, refusal.headers, refusal.body)
         except Disconnected:
             pass
 
-    async def _route(self, visit: Visit) -> None:
-        method, path, routes = visit.method, visit.path, self._service.routes
+    async def _route(self, request: HttpRequest) -> None:
+        method, path, routes = request.method, request.path, self._service.routes
         route = max((r for r in routes if f"{path}/".startswith(f"{r}/")), default="")
         if path == "/health" and method in ("GET", "HEAD") and not route:
-            return await self._report_health(visit)
-        visit.cors = self._guard.check(visit.scope, visit.headers)
+            return await self._report_health(request)
+        request.cors = self._guard.check(request.scope, request.headers)
         if method == "OPTIONS" and not (route and routes[route][1]):
-            return await visit.respond(204, preflight(visit.headers) if visit.cors else {})
+            return await request.respond(204, preflight(request.headers) if request.cors else {})
         if method == "GET" and path.removeprefix("/mcp").startswith(bearer.METADATA_PATH):
-            return await visit.respond(200, {}, bearer.metadata(self._auth))
+            return await request.respond(200, {}, bearer.metadata(self._auth))
         if route:
-            return await self._serve_route(visit, route)
+            return await self._serve_route(request, route)
         if path not in _ENDPOINTS:
-            endpoint = (self._auth and self._auth._resource) or f"{visit.mount}/mcp"
+            endpoint = (self._auth and self._auth._resource) or f"{request.mount}/mcp"
             raise Refusal(404, f"The MCP endpoint is {endpoint}")
-        await self._serve_endpoint(visit)
+        await self._serve_endpoint(request)
 
-    async def _report_health(self, visit: Visit) -> None:
+    async def _report_health(self, request: HttpRequest) -> None:
         status = await self.lifecycle.health()
         body = encode({"status": status})
-        await visit.respond(200 if status == "ok" else 503, {"cache-control": "no-store"}, body)
+        await request.respond(200 if status == "ok" else 503, {"cache-control": "no-store"}, body)
 
-    async def _admit(self, visit: Visit) -> tuple[Runtime, Ticket]:
+    async def _admit(self, request: HttpRequest) -> tuple[ServerRuntime, Ticket]:
         """Count the request, and then check its token."""
         runtime, auth = self.lifecycle.runtime or await self.lifecycle.start(), self._auth
         runtime.executor.loop = asyncio.get_running_loop()
@@ -87,45 +88,45 @@ class App:
             if not ticket.may_be_read:
                 raise _busy()
             if auth:
-                url = bearer.metadata_url_for(auth, visit.mount, visit.path)
-                threads = runtime.executor.auth_workers
-                visit.principal = await bearer.authenticate(auth, visit.headers, url, threads)
+                url = bearer.metadata_url_for(auth, request.mount, request.path)
+                threads = runtime.executor.auth_pool
+                request.principal = await bearer.authenticate(auth, request.headers, url, threads)
         except BaseException:
             ticket.release()
             raise
         return runtime, ticket
 
-    async def _serve_route(self, visit: Visit, route: str) -> None:
+    async def _serve_route(self, request: HttpRequest, route: str) -> None:
         app, is_public = self._service.routes[route]
         if is_public:
             await self.lifecycle.start()
         else:
-            (await self._admit(visit))[1].release()
-        await visit.hand_to(app, route)
+            (await self._admit(request))[1].release()
+        await request.hand_to(app, route)
 
-    async def _serve_endpoint(self, visit: Visit) -> None:
-        lifecycle, method = self.lifecycle, visit.method
-        runtime, ticket = await self._admit(visit)
+    async def _serve_endpoint(self, request: HttpRequest) -> None:
+        lifecycle, method = self.lifecycle, request.method
+        runtime, ticket = await self._admit(request)
         try:
-            session = self._sessions.find(visit.headers, visit.principal)
-            address = (visit.scope.get("client") or [None])[0]
-            reply = Reply(self._service, runtime, visit.headers, visit.principal, address)
+            session = self._sessions.find(request.headers, request.principal)
+            address = (request.scope.get("client") or [None])[0]
+            reply = Reply(self._service, runtime, request.headers, request.principal, address)
             if method == "POST":
-                self._post(await self._read_message(visit, ticket), session, reply, ticket)
+                self._post(await self._read_message(request, ticket), session, reply, ticket)
             else:
                 await self._get_or_delete(method, session, reply, ticket)
-                visit.log(204 if method == "DELETE" else 200)
+                request.log(204 if method == "DELETE" else 200)
         except BaseException:
             ticket.release()
             raise
         lifecycle.open_posts += method == "POST"
         try:
             if method == "DELETE":
-                return await visit.respond(204, {})
+                return await request.respond(204, {})
             await reply.deliver(
-                visit.receive,
-                visit.send,
-                head=lambda: self._head(visit, reply, session),
+                request.receive,
+                request.send,
+                head=lambda: self._head(request, reply, session),
                 on_slow=lambda: lifecycle.track_stream(reply),
             )
         finally:
@@ -140,11 +141,13 @@ class App:
             if lifecycle.is_stopping:
                 await lifecycle.stop_if_due()
 
-    async def _read_message(self, visit: Visit, ticket: Ticket) -> Any:
-        settings, length = self._service.settings, visit.headers.get("content-length", "")
+    async def _read_message(self, request: HttpRequest, ticket: Ticket) -> Any:
+        settings, length = self._service.settings, request.headers.get("content-length", "")
         patience = asgi.SILENCE_SECONDS if ticket.is_admitted else _SECONDS_FOR_OVERFLOW
         try:
-            body = await asgi.read_body(visit.receive, length, settings.max_message_bytes, patience)
+            body = await asgi.read_body(
+                request.receive, length, settings.max_message_bytes, patience
+            )
             return parse(body, settings.max_depth)
         except Unreadable as error:
             raise Refusal(400, error, id=error.id) from None
@@ -161,7 +164,7 @@ class App:
         is_answer = "method" not in single and single.keys() & {"result", "error"}
         if is_answer and not session.awaits_answer(single.get("id")):
             reason = "No question here waits for this answer: it is over, or another replica "
-            raise Refusal(400, reason + "asked it. Route by Mcp-Session-Id")
+            raise Refusal(400, reason + "asked it. Nothing more ran. Route by Mcp-Session-Id")
         # Answers and cancellations pass even under overload, since they relieve it.
         if requests := count_requests(message):
             is_listen = single.get("method") == "subscriptions/listen"
@@ -175,6 +178,7 @@ class App:
         )
         if not self._sticky:
             reply.cannot_ask = NOT_STICKY
+            reply.cannot_pause = "the answer may reach another process (--workers, or sticky=False)"
         self._service.receive(message, session, reply)
 
     async def _get_or_delete(
@@ -191,8 +195,8 @@ class App:
             raise Refusal(405, reason, {"allow": "POST"})
         if not reply.takes_stream:
             raise Refusal(406, "Accept must allow text/event-stream")
-        if self._service.is_filtered:
-            await self._introduce(session, reply)
+        if self._service.catalogue.is_filtered:
+            await self._list_tools_for_filters(session, reply)
         if not ticket.become_stream():
             raise _too_many_streams()
         if session.end_stream:  # a message goes on one stream only, so the newest takes over
@@ -202,8 +206,8 @@ class App:
         opener.id, opener.method, opener.params, opener.meta = "", "resources/subscribe", {}, {}
         listen_in_session(self._service, session, reply.send, opener)
 
-    async def _introduce(self, session: HttpSession, reply: Reply) -> None:
-        """A GET is no request, and filters need one that has been through the middleware."""
+    async def _list_tools_for_filters(self, session: HttpSession, reply: Reply) -> None:
+        """Make a request for a GET, as filters need one that has been through the middleware."""
         channel = InProcessChannel(reply.runtime, reply.admission, reply.principal, None)
         channel.headers, channel.address, channel.is_remote = reply.headers, reply.address, True
         self._service.receive(
@@ -215,13 +219,13 @@ class App:
             raise Refusal(403, "This caller may not list tools, and so gets no stream") from None
 
     def _head(
-        self, visit: Visit, reply: Reply, session: HttpSession
+        self, request: HttpRequest, reply: Reply, session: HttpSession
     ) -> tuple[int, Mapping[str, str]]:
-        auth, headers = self._auth, dict(visit.cors)
+        auth, headers = self._auth, dict(request.cors)
         if isinstance(reply.error, MissingScopes):
-            if auth and visit.principal:
-                url = bearer.metadata_url_for(auth, visit.mount, visit.path)
-                scopes = reply.error.scopes | visit.principal.scopes
+            if auth and request.principal:
+                url = bearer.metadata_url_for(auth, request.mount, request.path)
+                scopes = reply.error.scopes | request.principal.scopes
                 headers.update(bearer.challenge(auth, url, "insufficient_scope", scopes))
             return 403, headers
         if session.is_new and not reply.error:

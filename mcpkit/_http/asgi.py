@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from mcpkit._base.errors import INVALID_REQUEST, ProtocolError
-from mcpkit._protocol.jsonrpc import error_text, out_of_memory
+from mcpkit._protocol.jsonrpc import error_text
 
 #: How long a client may go without sending more of its request, or reading more of its reply.
 SILENCE_SECONDS = 20.0
@@ -94,19 +94,14 @@ def read_headers(scope: Event) -> dict[str, str]:
 async def read_body(receive: Receive, declared_length: str, limit: int, patience: float) -> bytes:
     size = int(declared_length[:20]) if declared_length.isdecimal() else 0
     chunks, received = [], 0
-    try:
-        while max(size, received) <= limit:
-            event = await unless_silent(receive(), patience)
-            if event["type"] != "http.request":
-                raise Disconnected
-            chunks.append(event.get("body", b""))
-            received += len(chunks[-1])
-            if received <= limit and not event.get("more_body"):
-                return b"".join(chunks)
-    except MemoryError:
-        del chunks[1:]
-        error = out_of_memory(b"".join(chunks), b"")
-        raise Refusal(413, error, {"connection": "close"}, error.id) from None
+    while max(size, received) <= limit:
+        event = await unless_silent(receive(), patience)
+        if event["type"] != "http.request":
+            raise Disconnected
+        chunks.append(event.get("body", b""))
+        received += len(chunks[-1])
+        if received <= limit and not event.get("more_body"):
+            return b"".join(chunks)
     reason = f"The message is larger than {limit} bytes (max_message_bytes)"
     raise Refusal(413, reason, {"connection": "close"})
 

@@ -10,7 +10,7 @@ from mcpkit._base.log import log
 from mcpkit._http.asgi import Refusal
 from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.request import Principal
-from mcpkit._runtime.pool import ThreadPool
+from mcpkit._runtime.threads import ThreadPool
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 

@@ -16,10 +16,14 @@ from mcpkit._http.connections import open_sockets
 
 
 class DrainingServer(uvicorn.Server):
-    """The server that `run("http")` starts."""
+    """The server that `run` and `run_async` start. It leaves the signals to them."""
 
     #: Called with the port, once it is bound.
     on_started: Callable[[int], object] | None = None
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
 
     async def startup(self, sockets: Any = None) -> None:
         try:
@@ -59,11 +63,3 @@ class DrainingServer(uvicorn.Server):
                     transport.abort()
             before = unsent
             await asyncio.sleep(2)
-
-
-class GuestServer(DrainingServer):
-    """For `run_async`. It runs on the caller's loop, and leaves the signals alone."""
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield

@@ -41,7 +41,7 @@ def check_mirrored(service: Service, exchange: Exchange) -> None:
     try:
         _check_parameters(tool.header_parameters if tool else {}, exchange)
     except ProtocolError as mismatch:
-        if not service.is_filtered:
+        if not service.catalogue.is_filtered:
             raise
         exchange.held_error = mismatch  # it would tell of a tool that may be hidden
 

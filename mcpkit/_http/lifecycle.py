@@ -8,19 +8,29 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.log import ERROR, announce
 from mcpkit._features.service import Service
 from mcpkit._http.asgi import Receive, Send
 from mcpkit._http.reply import Reply
-from mcpkit._runtime.lifecycle import Runtime
+from mcpkit._protocol.runtime import ServerRuntime
+from mcpkit._runtime.executor import Turns
 from mcpkit._runtime.pending import Pending, run_to_end
 from mcpkit._runtime.signals import SECONDS_OF_ONE_STOP, StopSignals
 
-#: Under `run_async`, which is stopped by cancellation, this is settled in place of a signal.
-host_will_stop: ContextVar[Pending | None] = ContextVar("host_will_stop", default=None)
+
+class Runner(NamedTuple):
+    """What `run` and `run_async` tell the app, as they hear the signals in its place."""
+
+    #: Settled, by any thread, when the server is to stop.
+    stopping: Pending
+    #: Those of the main thread, unless that has the event loop.
+    turns: Turns | None = None
+
+
+runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
 
 
 class Lifecycle:
@@ -29,7 +39,7 @@ class Lifecycle:
     def __init__(self, service: Service) -> None:
         self._service = service
         #: While it is started.
-        self.runtime: Runtime | None = None
+        self.runtime: ServerRuntime | None = None
         self.is_stopping = False
         #: How many POST requests are being answered.
         self.open_posts = 0
@@ -38,8 +48,8 @@ class Lifecycle:
         self._gets_events = False
         self._signals: StopSignals | None = None
         self._closing: asyncio.Task[None] | None = None
-        self._last_turn = Pending()
-        self._last_turn.settle()
+        self._last_change = Pending()
+        self._last_change.settle()
 
     async def follow_events(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -57,19 +67,20 @@ class Lifecycle:
         self._gets_events = self.is_stopping = False
         await send({"type": "lifespan.shutdown.complete"})
 
-    async def start(self) -> Runtime:
+    async def start(self) -> ServerRuntime:
         """A mounted app gets no lifespan events, so its first request calls this."""
-        async with self._turn():
+        async with self._changing():
             if self.runtime is None:
                 if self._service.auth:
                     await self._service.auth._start()
-                runtime = self._service.new_runtime(is_remote=True)
-                runtime.executor.loop = asyncio.get_running_loop()
+                ours = runner.get()
+                runtime = self._service.new_runtime(True, ours.turns if ours else None)
+                loop = runtime.executor.loop = asyncio.get_running_loop()
                 await self._service.start(runtime, on_loop=True)
                 self.runtime = runtime
                 atexit.register(self._stop_at_exit)
-                if stopping := host_will_stop.get():
-                    stopping.then(self._begin_stopping)
+                if ours:
+                    ours.stopping.then(lambda: loop.call_soon_threadsafe(self._begin_stopping))
                 elif not self.is_stopping:
                     self._chain_signals()
             return self.runtime
@@ -78,11 +89,11 @@ class Lifecycle:
         if self.is_stopping:
             return "stopping"
         try:
-            await self.start()
+            runtime = await self.start()
         except Exception as error:
             announce("the server failed to start", error, ERROR)
             return "failed"
-        return "ok"
+        return "stuck" if runtime.executor.turns.stuck else "ok"
 
     def track_stream(self, reply: Reply) -> None:
         self.streams.add(reply)
@@ -92,6 +103,8 @@ class Lifecycle:
     def _begin_stopping(self) -> None:
         """ASGI sends shutdown once every response has ended, which an open stream never does."""
         self.is_stopping = True
+        if self.runtime:
+            self.runtime.withdraw_questions()
         for reply in list(self.streams):
             reply.end()
         self._closing = asyncio.create_task(self.stop_if_due())
@@ -102,7 +115,7 @@ class Lifecycle:
             await self._stop()
 
     async def _stop(self) -> None:
-        async with self._turn():
+        async with self._changing():
             runtime, self.runtime = self.runtime, None
             atexit.unregister(self._stop_at_exit)
             if runtime:
@@ -115,10 +128,10 @@ class Lifecycle:
             run_to_end(self.runtime.stop(on_loop=False))
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
-        """A lock that, unlike asyncio's, belongs to no one loop."""
-        previous = self._last_turn
-        mine = self._last_turn = Pending()
+    async def _changing(self) -> AsyncIterator[None]:
+        """Hold a lock for a start or a stop. Unlike asyncio's, it belongs to no one loop."""
+        previous = self._last_change
+        mine = self._last_change = Pending()
         try:
             await previous.in_task()
             yield

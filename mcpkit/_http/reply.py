@@ -14,7 +14,7 @@ from mcpkit._http.headers import check_mirrored
 from mcpkit._protocol.exchange import Channel, Exchange
 from mcpkit._protocol.jsonrpc import is_request_text
 from mcpkit._protocol.request import Principal
-from mcpkit._runtime.lifecycle import Runtime
+from mcpkit._protocol.runtime import ServerRuntime
 from mcpkit._runtime.pending import Pending
 
 KEEP_ALIVE_SECONDS = 15
@@ -46,7 +46,7 @@ class Reply(Channel):
     def __init__(
         self,
         service: Service,
-        runtime: Runtime,
+        runtime: ServerRuntime,
         headers: Mapping[str, str],
         principal: Principal | None,
         address: str | None,

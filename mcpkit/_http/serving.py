@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
+from threading import get_ident
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError, require_extra
-from mcpkit._base.log import LOGGER, adopt_logger, announce, print_at_once
+from mcpkit._base.log import LOGGER, announce, log_record, print_at_once
+from mcpkit._features.service import Service
 from mcpkit._http.app import App
-from mcpkit._http.lifecycle import host_will_stop
+from mcpkit._http.lifecycle import Runner, runner
 from mcpkit._http.origins import is_loopback
+from mcpkit._protocol.runtime import ServerRuntime
+from mcpkit._runtime.executor import Turns
+from mcpkit._runtime.exits import exit_soon
 from mcpkit._runtime.pending import Pending
-from mcpkit._runtime.signals import despite_cancellation, exit_despite_stuck_threads
+from mcpkit._runtime.signals import MainThread, despite_cancellation
+from mcpkit._runtime.threads import spawn
 
 _SECONDS_TO_FINISH = 30
 
@@ -26,7 +35,6 @@ def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, An
         )
     from mcpkit._http.connections import WatchedProtocol
 
-    prepare_output()
     # Uvicorn's own set-up would close the application's handlers, and keep its lines from them.
     logging_as_it_is = {"log_config": None} if logging.getLogger(LOGGER).hasHandlers() else {}
     return {
@@ -43,9 +51,17 @@ def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, An
     }
 
 
-def prepare_output() -> None:
-    # Uvicorn logs from the event loop, which a stderr that nobody reads would then block.
-    adopt_logger("uvicorn.error")
+class _ToOurLog(logging.Handler):
+    """Uvicorn logs from the event loop, which a stderr that nobody reads would then block."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log_record(logging.getLogger("uvicorn"), record)
+
+
+def _prepare_output() -> None:
+    logger = logging.getLogger("uvicorn.error")
+    if logger.propagate and not logger.handlers:  # else the application has set it up
+        logger.handlers, logger.propagate = [_ToOurLog()], False
     print_at_once()
 
 
@@ -53,19 +69,58 @@ def endpoint(host: str, port: int) -> str:
     return f"http://[{host}]:{port}/mcp" if ":" in host else f"http://{host}:{port}/mcp"
 
 
-def serve_http(app: Any, host: str, port: int, may_be_exposed: bool) -> None:
+def serve_http(service: Service, app: Any, host: str, port: int, may_be_exposed: bool) -> None:
     settings = uvicorn_settings(host, port, may_be_exposed)
     from uvicorn import Config
 
+    run_uvicorn(
+        service, Config(app, **settings), lambda p: announce(f"serving {endpoint(host, p)}")
+    )
+
+
+def run_uvicorn(
+    service: Service, config: Any, on_started: Callable[[int], object], sockets: Any = None
+) -> None:
+    """Serve until a signal. If functions take turns on this thread, uvicorn gets another."""
     from mcpkit._http.draining import DrainingServer
 
-    server = DrainingServer(Config(app, **settings))
-    server.on_started = lambda bound: announce(f"serving {endpoint(host, bound)}")
-    try:
-        server.run()
-    except KeyboardInterrupt:
-        exit_despite_stuck_threads(130, is_busy=False)
-        raise SystemExit(130) from None
+    _prepare_output()
+    service.prepare()
+    server, stopping, ended = DrainingServer(config), Pending(), Pending()
+    server.on_started = on_started
+    turns = Turns(get_ident()) if service.needs_turns else None
+
+    def runtimes() -> list[ServerRuntime]:
+        return [r for r in service.runtimes if not turns or r.executor.turns is turns]
+
+    def on_signal(_status: int) -> None:
+        server.should_exit = True
+        stopping.settle()
+        for runtime in () if server.started else runtimes():  # a lifespan may never end
+            runtime.interrupt()
+
+    def on_impatience() -> None:
+        exit_soon(main_thread.status)
+        for runtime in runtimes():
+            runtime.interrupt()
+
+    def serve() -> None:
+        runner.set(Runner(stopping, turns))
+        try:
+            server.run(sockets)
+        except BaseException as error:  # uvicorn's way to fail is `SystemExit`
+            ended.fail(error)
+        ended.settle()
+        if turns and turns.holders:  # a function still has the main thread
+            exit_soon(main_thread.status)
+
+    with MainThread(on_signal, on_impatience) as main_thread:
+        if turns:
+            spawn(partial(copy_context().run, serve), "loop")
+            turns.take_until(ended)
+        else:
+            copy_context().run(serve)
+        ended.result()
     if not server.started:
         raise SystemExit(1)
 
@@ -75,11 +130,12 @@ async def serve_http_async(app: Any, host: str, port: int, may_be_exposed: bool)
     settings = uvicorn_settings(host, port, may_be_exposed)
     from uvicorn import Config
 
-    from mcpkit._http.draining import GuestServer
+    from mcpkit._http.draining import DrainingServer
 
     stopping = Pending()
     settings["log_config"] = None  # the application has its own
-    server = GuestServer(Config(app, **settings))
+    server = DrainingServer(Config(app, **settings))
+    _prepare_output()
     server.on_started = lambda bound: announce(f"serving {endpoint(host, bound)}")
 
     async def serve() -> None:
@@ -96,13 +152,13 @@ async def serve_http_async(app: Any, host: str, port: int, may_be_exposed: bool)
             stopping.settle()
             await serving
 
-    token = host_will_stop.set(stopping)
+    token = runner.set(Runner(stopping))
     try:
         if isinstance(app, App):  # here, so that a lifespan can fail or be cancelled as any call
             await app.lifecycle.start()
         serving = asyncio.create_task(serve())
     finally:
-        host_will_stop.reset(token)
+        runner.reset(token)
     try:
         await asyncio.shield(serving)
     finally:

@@ -20,8 +20,6 @@ SESSION_HEADER = "mcp-session-id"
 NOT_STICKY = "several processes serve this session; use one worker, or replicas with sticky routing"
 MAX_REMEMBERED = 1024
 MAX_ENDED = 16384
-#: It ends the nonce, since a replica of another release reads every other field of the token.
-_NO_LOGS = "-"
 
 
 class HttpSession(Session):
@@ -45,10 +43,10 @@ class HttpSession(Session):
             self.cannot_remember = None if self._sticky else NOT_STICKY
 
     def issue_token(self) -> str:
-        client, nonce = self.client, os.urandom(12).hex() + ("" if self.takes_logs else _NO_LOGS)
-        payload = [nonce, self.revision.date, _essential(client.capabilities)]
+        client, nonce = self.client, os.urandom(12).hex()
+        payload = [nonce, self.takes_logs, self.revision.date, _essential(client.capabilities)]
         payload += [client.name[:64], client.version[:32]]
-        return self._signer.sign(payload, ["session", self.subject])
+        return self._signer.sign(payload, [SESSION_HEADER, self.subject])
 
 
 def _essential(capabilities: JSON) -> JSON:
@@ -91,13 +89,13 @@ class Sessions:
         live = self._live.get(token)
         if live and live.subject == subject:
             return live
-        payload = self._signer.verify(token, ["session", subject])
-        if payload is None or _signature(token) in self._ended or payload[1] not in REVISIONS:
+        payload = self._signer.verify(token, [SESSION_HEADER, subject])
+        if payload is None or _signature(token) in self._ended or payload[2] not in REVISIONS:
             raise Refusal(404, "Unknown session; initialize again")
         session = self._live[token] = HttpSession(self._signer, subject, self._sticky)
-        session.token, session.revision = token, REVISIONS[payload[1]]
-        session.client = ClientInfo(*payload[1:])
-        session.takes_logs = self._sticky and not payload[0].endswith(_NO_LOGS)
+        session.token, session.revision = token, REVISIONS[payload[2]]
+        session.client = ClientInfo(*payload[2:])
+        session.takes_logs = self._sticky and payload[1]
         session.cannot_remember = None if self._sticky else NOT_STICKY
         return session
 

@@ -57,8 +57,8 @@ class AccessEntry:
         exchange = self._exchange
         if not hasattr(exchange, "client"):  # its params could not be read
             return None
-        if found := exchange.service.target_of(exchange.view, filtered=False):
-            return str(found.key)
+        if found := exchange.service.catalogue.target_of(exchange.view, filtered=False):
+            return found.key
         name = exchange.params.get("name")
         return (
             name if exchange.method in ("tools/call", "prompts/get") and type(name) is str else None

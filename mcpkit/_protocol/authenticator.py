@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mcpkit._protocol.request import Principal
-from mcpkit._runtime.pool import ThreadPool
+from mcpkit._runtime.threads import ThreadPool
 
 
 class Authenticator:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import threading
 
-from mcpkit._base.errors import INTERNAL_ERROR, ProtocolError
+from mcpkit._base.errors import ProtocolError
 from mcpkit._protocol.exchange import Channel, Exchange
-from mcpkit._protocol.jsonrpc import error_text
 
 
 class Batch(Channel):
@@ -17,6 +16,7 @@ class Batch(Channel):
         self.is_remote, self.stays_open = channel.is_remote, channel.stays_open
         self.headers, self.principal = channel.headers, channel.principal
         self.address, self.cannot_ask = channel.address, channel.cannot_ask
+        self.cannot_pause = channel.cannot_pause
         self._channel, self._size, self._unfinished = channel, size, size
         self._replies: list[str] = []
         self._lock = threading.Lock()
@@ -38,10 +38,6 @@ class Batch(Channel):
             if self._unfinished:
                 return
         replies, self._replies = self._replies, []
-        try:
-            reply = f"[{','.join(replies)}]" if replies else None
-        except MemoryError:
-            reason = "The replies to the batch need more memory than the server has"
-            reply = error_text(None, ProtocolError(INTERNAL_ERROR, reason))
+        reply = f"[{','.join(replies)}]" if replies else None
         self.admission.release(self._size - 1)
         self._channel.finish(reply)

@@ -1,26 +1,36 @@
-"""From a message to its reply: sorting it, finding its method, and the error boundary."""
+"""From a message to its reply: parsing it, finding its method, and encoding what comes back."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable
+from json.encoder import encode_basestring_ascii
 from time import perf_counter
 from typing import Any
 
-from mcpkit._base.errors import INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, ProtocolError
-from mcpkit._base.json import JSON
+from mcpkit._base.errors import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    PARSE_ERROR,
+    ProtocolError,
+)
+from mcpkit._base.json import JSON, NotJSON, TooDeep, decode, encode, mend_surrogates
 from mcpkit._base.log import log
 from mcpkit._protocol.access import AccessEntry, write_line
 from mcpkit._protocol.adapt import adapt_result
 from mcpkit._protocol.batch import Batch
 from mcpkit._protocol.exchange import Channel, Exchange
 from mcpkit._protocol.failures import as_protocol_error
-from mcpkit._protocol.jsonrpc import Unreadable, error_text, is_id, result_text
+from mcpkit._protocol.jsonrpc import StructuredResult, Unreadable, error_text, is_id, over_limit
 from mcpkit._protocol.middleware import MiddlewareChain
+from mcpkit._protocol.request import Directory
 from mcpkit._protocol.revisions import SERVER_KEY, incomplete_meta
+from mcpkit._protocol.runtime import Settings
 from mcpkit._protocol.session import Session
-from mcpkit._protocol.settings import Settings
 from mcpkit._protocol.signing import Signer
-from mcpkit._runtime.pending import Step, advance
+from mcpkit._runtime.pending import drive
+from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.problems import preview
 
 #: In characters. Most hosts cut or drop a tool's result of this size.
@@ -43,32 +53,25 @@ class Method:
         self.handler, self.handshake = handler, handshake
         self.named_by, self.cacheable = named_by, cacheable
 
-    async def before_middleware(self, exchange: Exchange) -> None:
+    async def before_middleware(self, dispatcher: Any, exchange: Exchange) -> None:
         """Find out what middleware should know of a request, if that takes waiting."""
 
 
 class Dispatcher:
     """Gives each request exactly one reply. Which methods there are is up to the features."""
 
+    config: SchemaConfig
+    catalogue: Directory
+
     def __init__(self, settings: Settings, signer: Signer, methods: dict[str, Method]) -> None:
         self.settings, self.signer, self.methods = settings, signer, dict(methods)
         self.middleware = MiddlewareChain(self._route)
-
-    @property
-    def is_filtered(self) -> bool:
-        """Whether what exists depends on who asks."""
-        return False
 
     def on_large_reply(self, exchange: Exchange, result: JSON) -> None:
         """Called for a reply of more than `LARGE_RESULT` characters."""
 
     def receive(self, message: Any, session: Session, channel: Channel) -> None:
         """Handle one parsed message. This returns as soon as a request has to wait."""
-        if step := self.begin(message, session, channel):
-            step.start()
-
-    def begin(self, message: Any, session: Session, channel: Channel) -> Step | None:
-        """As `receive`, but what a request first waits for is left to the caller to start."""
         if type(message) is list and message and "batches" in session.revision.has:
             self._receive_batch(message, session, channel)
         elif fault := _fault_in(message):
@@ -81,8 +84,7 @@ class Dispatcher:
             session.on_notification(message)
             channel.finish(None)
         else:
-            return advance(self._serve(Exchange(self, message, session, channel)))
-        return None
+            drive(self._serve(Exchange(self, message, session, channel)))
 
     def _receive_batch(self, messages: list[Any], session: Session, channel: Channel) -> None:
         if len(messages) > (limit := self.settings.max_pending):
@@ -100,11 +102,11 @@ class Dispatcher:
             exchange.normalise()
             if self.middleware.layers and from_client and self.middleware.covers(exchange.method):
                 if method := self.methods.get(exchange.method):
-                    await method.before_middleware(exchange)
+                    await method.before_middleware(self, exchange)
                 result = await self.middleware.run(exchange)
             else:
                 result = await self._route(exchange)
-            reply = result_text(exchange.id, self._adapt_to_revision(exchange, result))
+            reply = _result_text(exchange.id, self._adapt_to_revision(exchange, result))
             if len(reply) > LARGE_RESULT and from_client:
                 self.on_large_reply(exchange, result)
             if entry:
@@ -145,9 +147,43 @@ class Dispatcher:
         if method and method.cacheable and result["resultType"] == "complete":
             result.setdefault("ttlMs", int(self.settings.cache_ttl * 1000))
             result.setdefault("cacheScope", self.settings.cache_scope)
-            if self.is_filtered:
+            if self.catalogue.is_filtered:
                 result["cacheScope"] = "private"
         return result
+
+
+def parse(data: bytes, max_depth: int) -> Any:
+    """Read a message from its bytes, or raise `Unreadable`."""
+    try:
+        return decode(data.decode().removeprefix("\ufeff"), max_depth)
+    except TooDeep:
+        raise over_limit(f"is nested more than {max_depth} deep (max_depth)", data) from None
+    except MemoryError:
+        raise over_limit("needs more memory than the server has", data) from None
+    except (UnicodeDecodeError, json.JSONDecodeError, NotJSON) as error:
+        if data[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0" in data[:4]:
+            reason = "the input is UTF-16; send UTF-8"
+        elif isinstance(error, UnicodeDecodeError):
+            reason = f"byte {error.start} is not UTF-8"
+        elif b"}\r{" in data:
+            reason = "the messages are separated by CR alone; end each with LF or CRLF"
+        else:
+            reason = f"expected one whole JSON message: {error}"
+        raise Unreadable(PARSE_ERROR, f"Parse error: {reason}") from None
+    except ValueError:  # Python's own cap on the digits of an integer
+        raise over_limit("has an integer with too many digits", data) from None
+
+
+def _result_text(id: str | int, result: JSON) -> str:
+    if type(result) is StructuredResult and result.encoded.isascii():
+        text = encode_basestring_ascii(result["content"][0]["text"])
+        body = f'{{"content":[{{"type":"text","text":{text}}}],"structuredContent":{result.encoded}'
+        rest = {field: result[field] for field in list(result)[2:]} if len(result) > 2 else None
+        body += f",{encode(rest)[1:]}" if rest else "}"
+    else:
+        body = encode(result)
+    written_id = id if type(id) is int else encode(id)
+    return mend_surrogates(f'{{"jsonrpc":"2.0","id":{written_id},"result":{body}}}')
 
 
 def refuse(error: Unreadable, session: Session, channel: Channel) -> None:

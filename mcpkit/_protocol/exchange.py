@@ -12,11 +12,11 @@ from mcpkit._base.json import JSON, decode
 from mcpkit._protocol import revisions
 from mcpkit._protocol.jsonrpc import is_id, message_text
 from mcpkit._protocol.progress import Progress
-from mcpkit._protocol.request import ClientInfo, Principal, Request
+from mcpkit._protocol.request import ClientInfo, Principal, Request, Served
+from mcpkit._protocol.runtime import Offering, ServerRuntime
 from mcpkit._protocol.session import Session
 from mcpkit._runtime.admission import Admission
-from mcpkit._runtime.lifecycle import Runtime
-from mcpkit._runtime.pending import Pending, Step
+from mcpkit._runtime.pending import Pending
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 _WITH_ARGUMENTS = ("tools/call", "prompts/get")
@@ -35,7 +35,7 @@ class ClientLeft(ToolError):
 class Channel:
     """How a message came, and the way back. Each transport has its own; any thread may call it."""
 
-    runtime: Runtime
+    runtime: ServerRuntime
     #: Where the message is counted. The transport has counted it, and lets go after the reply.
     admission: Admission
     #: Whether the caller is not trusted as the local user is.
@@ -45,6 +45,8 @@ class Channel:
     principal: Principal | None = None
     #: Why the client cannot be sent a request here, if it cannot.
     cannot_ask: str | None = None
+    #: Why a function cannot be kept waiting for this client's answer, if it cannot.
+    cannot_pause: str | None = None
     #: Whether it stays open after the reply, and so can carry news of changes.
     stays_open = False
     #: False for a request that was submitted from inside, and so skips the middleware.
@@ -68,12 +70,13 @@ class Channel:
         """Called once for each incoming message, with its reply if it has one."""
         raise NotImplementedError
 
-    def new_request(self, service: object, client: ClientInfo) -> Request:
+    def new_request(self, service: Offering, client: ClientInfo) -> Request:
         """A `Request` with all that the channel knows. The rest is for the caller to fill in."""
         request = Request()
         request.client, request.principal, request.state = client, self.principal, {}
         request.headers, request.address = dict(self.headers), self.address
-        request.is_remote, request._service = self.is_remote, service
+        request.is_remote, request._catalogue = self.is_remote, service.catalogue
+        request._server = self.runtime.service.catalogue.server
         return request
 
     def check(self, exchange: Exchange) -> None:
@@ -97,7 +100,7 @@ class Exchange:
     #: What the middleware chain is settled through, if there is one.
     middleware_outcome: Pending | None = None
     #: The tool that a request of a plugin's method has turned out to be about.
-    tool: Any = None
+    tool: Served | None = None
     #: A refusal that may be given only once its tool is known to exist for this caller.
     held_error: ProtocolError | None = None
     _view: Request | None = None
@@ -107,19 +110,17 @@ class Exchange:
     _on_client: Pending | None = None
     _stateless_level: str | None = None
 
-    def __init__(self, service: Any, message: JSON, session: Session, channel: Channel) -> None:
+    def __init__(
+        self, service: Offering, message: JSON, session: Session, channel: Channel
+    ) -> None:
         self.service = service
         self.session, self.channel, self.runtime = session, channel, channel.runtime
         self.id: str | int = int(message["id"]) if type(message["id"]) is float else message["id"]
         self.method: str = message["method"]
         self.params: JSON = message.get("params")  # type: ignore[assignment]
         self.headers, self.principal = channel.headers, channel.principal
-        #: The client's answers so far, by the key of their question.
-        self.answers: JSON = {}
-        #: The keys of those that its functions have asked for.
-        self.answers_used: set[str] = set()
         #: What it is waiting for.
-        self.steps: list[Step] = []
+        self.steps: list[Pending] = []
         self._lock = allocate_lock()
         session.requests[self] = None
         session.requests_by_id[self.id] = self
@@ -186,7 +187,7 @@ class Exchange:
 
     @property
     def masks_errors(self) -> bool:
-        setting = self.runtime.mask_errors
+        setting = self.runtime.service.settings.mask_errors
         return self.channel.is_remote if setting is None else setting
 
     # What users see of it
@@ -243,22 +244,26 @@ class Exchange:
 
     # Waiting, and being cancelled
 
-    async def wait(self, step: Step) -> Any:
-        """Wait in such a way that a cancellation ends the wait."""
+    async def wait(self, step: Pending, start: Callable[[], object] | None = None) -> Any:
+        """Wait in such a way that a cancellation ends the wait, or keeps `start` from running."""
         self.steps.append(step)
         if self.is_cancelled:
             step.fail(Cancelled())
+        elif start:
+            start()
         try:
             return await step
         finally:
             self.steps.remove(step)
 
-    async def wait_on_client(self, pending: Pending) -> Any:
+    async def wait_on_client(
+        self, pending: Pending, start: Callable[[], object] | None = None
+    ) -> Any:
         """Wait for what only the client can end: an answer, or the end of a subscription."""
         self._on_client = pending
         if self._has_client_left:
             pending.fail(ClientLeft())
-        return await self.wait(pending)
+        return await self.wait(pending, start)
 
     def on_client_left(self) -> None:
         self._has_client_left = True
@@ -277,6 +282,12 @@ class Exchange:
     def interrupt(self) -> None:
         for step in self.steps[:]:
             step.fail(Cancelled())
+
+
+def exchange_of(request: Request) -> Exchange | None:
+    """Give the exchange that a request is a view of, unless the request is a copy that was kept."""
+    exchange = getattr(request, "_exchange", None)
+    return exchange if isinstance(exchange, Exchange) else None
 
 
 def _repair_arguments(arguments: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from contextvars import copy_context
 
 from mcpkit._base.errors import INTERNAL_ERROR, ProtocolError, ToolError
@@ -30,12 +29,7 @@ def explain(error: BaseException, exchange: Exchange, subject: str) -> str:
         text = str(error)
     except Exception:
         text = "(its text cannot be shown)"
-    if isinstance(error, TypeError) and re.search(r"\b(await|awaitable|be awaited)\b", text):
-        text += " (questions such as ctx.confirm are plain calls: remove `await`)"
-    advice = ""
-    if "SQLite objects created in a thread" in text:
-        advice = " (open the connection in a provider, or use @tool(main_thread=True))"
-    variables.run(log, f"{subject} failed{advice}", error)
+    variables.run(log, f"{subject} failed", error)
     if exchange.masks_errors:
         return f"Internal error in {subject}. The server's log has the details."
     return shorten(f"{type(error).__name__}: {text}", 4000)

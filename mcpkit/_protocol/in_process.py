@@ -12,8 +12,8 @@ from mcpkit._base.json import JSON
 from mcpkit._base.log import log
 from mcpkit._protocol.exchange import Channel
 from mcpkit._protocol.request import Principal
+from mcpkit._protocol.runtime import ServerRuntime
 from mcpkit._runtime.admission import Admission
-from mcpkit._runtime.lifecycle import Runtime
 from mcpkit._runtime.pending import Pending
 
 
@@ -25,7 +25,7 @@ class InProcessChannel(Channel):
 
     def __init__(
         self,
-        runtime: Runtime,
+        runtime: ServerRuntime,
         admission: Admission,
         principal: Principal | None,
         on_message: Callable[[JSON], object] | None,
@@ -35,7 +35,7 @@ class InProcessChannel(Channel):
         self._on_message = on_message
         self._deliveries: deque[tuple[Callable[[str], None], str]] = deque()
         #: Never waited for: a thread that finds it taken leaves its message to the one delivering.
-        self._turn = threading.Lock()
+        self._delivering = threading.Lock()
         admission.hold()
 
     def queue(self, text: str) -> None:
@@ -47,13 +47,13 @@ class InProcessChannel(Channel):
         self.flush()
 
     def flush(self) -> None:
-        while self._deliveries and self._turn.acquire(blocking=False):
+        while self._deliveries and self._delivering.acquire(blocking=False):
             try:
                 while self._deliveries:
                     deliver, text = self._deliveries.popleft()
                     deliver(text)
             finally:
-                self._turn.release()
+                self._delivering.release()
 
     def _deliver_message(self, text: str) -> None:
         try:

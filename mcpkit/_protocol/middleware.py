@@ -7,17 +7,15 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from mcpkit._base.errors import ToolError
 from mcpkit._base.json import JSON, copy
-from mcpkit._protocol.exchange import Exchange, current_exchange
+from mcpkit._protocol.exchange import Exchange, current_exchange, exchange_of
 from mcpkit._protocol.failures import explain
 from mcpkit._protocol.jsonrpc import StructuredResult
 from mcpkit._protocol.request import CallNext, Request
-from mcpkit._runtime.executor import Run
-from mcpkit._runtime.pending import Pending, Step, advance, deliver
+from mcpkit._runtime.loops import cancel_task_at
+from mcpkit._runtime.pending import Pending, deliver, drive
 
 Middleware = Callable[[Request, CallNext], Awaitable[JSON]]
 T = TypeVar("T")
-
-_SECONDS_TO_PAUSE = 0.001
 
 
 class Layer(NamedTuple):
@@ -59,12 +57,14 @@ class MiddlewareChain:
 
         def enter() -> Awaitable[JSON]:
             current_exchange.set(exchange)
+            cancel_task_at(outcome)
             return self._outermost(exchange.view)
 
         is_tool_call = exchange.method == "tools/call"
         view = exchange.view
         try:
-            result = await exchange.runtime.executor.start_task(enter, outcome, stop=outcome)
+            exchange.runtime.executor.start_task(enter, outcome)
+            result = await outcome
         except ToolError as error:
             if not is_tool_call:
                 raise
@@ -88,27 +88,18 @@ class MiddlewareChain:
 
 async def pass_on(request: Request, work: Callable[[Exchange], Coroutine[Any, Any, T]]) -> T:
     """From middleware, on the loop, run a part of the request that is written for `drive`."""
-    if not isinstance(exchange := getattr(request, "_exchange", None), Exchange):
+    if not (exchange := exchange_of(request)):
         raise TypeError("call_next takes the request that the middleware was given")
     exchange.take_changes(request)
     exchange.variables = None  # so that the function sees the middleware's context variables
     routed = Pending()
-    if step := advance(deliver(work(exchange), routed)):
-        step.start()
-        if _is_lone_sync_call(step, exchange):
-            routed.wait(_SECONDS_TO_PAUSE)
+    drive(deliver(work(exchange), routed))
     try:
         result: T = await routed.in_task()
         return result
     finally:
         if not routed.done:  # the middleware gave up waiting
             exchange.interrupt()
-
-
-def _is_lone_sync_call(step: Step, exchange: Exchange) -> bool:
-    """Then our own loop may pause for it, since waking the loop costs more than a small call."""
-    is_lone = exchange.runtime.executor.loop is None and exchange.channel.admission.load == 1
-    return is_lone and isinstance(step, Run) and step.place == "worker"
 
 
 def compose(layers: list[Layer], innermost: CallNext) -> CallNext:

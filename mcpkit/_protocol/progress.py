@@ -8,8 +8,7 @@ from contextlib import suppress
 from time import monotonic
 
 from mcpkit._base.json import JSON, without_none
-from mcpkit._runtime.threads import Job
-from mcpkit._runtime.timers import Timers
+from mcpkit._runtime.threads import Job, Timers
 
 _INFINITY = float("inf")
 _SENT_AT_ONCE = 10

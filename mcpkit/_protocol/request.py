@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from mcpkit._base.json import JSON, copy
+from mcpkit._schema.signature import Signature
+
+if TYPE_CHECKING:
+    from mcpkit._server.server import Server
 
 
 class ClientInfo:
@@ -52,23 +56,51 @@ def scope_set(scopes: Iterable[str]) -> frozenset[str]:
     return frozenset(scopes.split() if isinstance(scopes, str) else scopes)
 
 
+class Served(Protocol):
+    """What this layer needs of a tool, a resource or a prompt, which the features define."""
+
+    name: str
+    definition: JSON
+    tags: frozenset[str]
+    options: JSON
+    signature: Signature
+    view: Component
+
+    @property
+    def kind(self) -> Literal["tool", "resource", "prompt"]: ...
+    @property
+    def key(self) -> str: ...
+    def prepare(self, final: bool) -> None: ...
+    def lineage(self) -> Iterator[Served]: ...
+
+
+class Directory(Protocol):
+    """What this layer needs of a server's catalogue."""
+
+    server: Server
+
+    @property
+    def is_filtered(self) -> bool: ...
+    def target_of(self, request: Request, filtered: bool = True) -> Served | None: ...
+
+
 class Component:
     """A tool, a resource or a prompt of a server. It is read-only."""
 
     __slots__ = ("_served",)
 
-    def __init__(self, served: Any) -> None:
+    def __init__(self, served: Served) -> None:
         self._served = served
 
     @property
     def kind(self) -> Literal["tool", "resource", "prompt"]:
         """A resource template is a resource."""
-        return self._served.kind  # type: ignore[no-any-return]
+        return self._served.kind
 
     @property
     def name(self) -> str:
         """With its prefix, if it was included with one."""
-        return str(self._served.name)
+        return self._served.name
 
     @property
     def definition(self) -> JSON:
@@ -79,7 +111,7 @@ class Component:
     @property
     def tags(self) -> frozenset[str]:
         """Its option `tags`, as a set."""
-        return frozenset(self._served.tags)
+        return self._served.tags
 
     @property
     def options(self) -> Mapping[str, Any]:
@@ -89,7 +121,7 @@ class Component:
     @property
     def function(self) -> Callable[..., Any]:
         """The function that serves it."""
-        return self._served.signature.function  # type: ignore[no-any-return]
+        return self._served.signature.function
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
@@ -120,31 +152,32 @@ class Request:
     state: dict[str, Any]
     """For this request alone. Middleware can leave things here for filters and functions."""
 
-    #: The `Exchange` that this is a view of, unless that has ended.
-    _exchange: Any = None
-    #: The `Service` whose names it uses. In an included server's middleware, that server's.
-    _service: Any
+    #: The `Exchange` that this is a view of, unless that has ended. `exchange_of` gives it.
+    _exchange: object = None
+    #: The catalogue whose names it uses. In an included server's middleware, that server's.
+    _catalogue: Directory
+    _server: Server
     #: Components that stay hidden from it, whatever the filters say by now.
-    _hidden: set[Any] | None = None
+    _hidden: set[Served] | None = None
 
     @property
     def component(self) -> Component | None:
         """What it is aimed at. None if that does not exist for this caller, or as for a list."""
-        found = self._service.target_of(self)
+        found = self._catalogue.target_of(self)
         return found.view if found else None
 
     @property
-    def server(self) -> Any:
+    def server(self) -> Server:
         """The `Server` that is being served. Under `include`, that is the outermost."""
-        return self._exchange.runtime.server if self._exchange else self._service._server
+        return self._server
 
-    def _hide(self, components: Iterable[Any]) -> None:
+    def _hide(self, components: Iterable[Served]) -> None:
         if self._hidden is None:
             self._hidden = set()
         self._hidden.update(components)
 
-    def _keepsake(self) -> Request:
-        """Who asked, without the params, which may be large: for filters to judge by later."""
+    def _without_params(self) -> Request:
+        """Copy it for filters to judge by later. The params are left out, as they may be large."""
         kept = Request()
         vars(kept).update(vars(self), params={}, meta={}, _exchange=None)
         return kept

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import os
+import threading
+import time
+from collections import OrderedDict
 from typing import Any
 
 from mcpkit._base.json import decode, encode
+
+MAX_SPENT = 100_000
 
 
 def share_secret() -> None:
@@ -19,6 +24,11 @@ class Signer:
     def __init__(self, secret: str | bytes | None) -> None:
         secret = secret or os.environ.get("MCPKIT_SECRET") or os.urandom(32)
         self._key = secret.encode() if isinstance(secret, str) else secret
+        #: When each token that has been spent expires, by its id.
+        self._spent: OrderedDict[str, float] = OrderedDict()
+        #: A token that expires by then may have been spent, and forgotten for want of room.
+        self._forgotten_until = 0.0
+        self._lock = threading.Lock()
 
     def sign(self, payload: Any, bound_to: Any) -> str:
         """A token that holds `payload`, and verifies only beside an equal `bound_to`."""
@@ -38,6 +48,17 @@ class Signer:
         if not hmac.compare_digest(signature, self._signature(body, bound_to)):
             return None
         return decode(urlsafe_b64decode(body + "==").decode(), max_depth=1000)
+
+    def spend(self, id: str, expires: float) -> bool:
+        """Use up a token that is good once. Give False if this process has seen it used."""
+        with self._lock:
+            if id in self._spent or expires <= self._forgotten_until:
+                return False
+            spent, now = self._spent, time.time()
+            while spent and (len(spent) >= MAX_SPENT or next(iter(spent.values())) < now):
+                self._forgotten_until = max(self._forgotten_until, spent.popitem(last=False)[1])
+            spent[id] = expires
+            return True
 
     def _signature(self, body: str, bound_to: Any) -> str:
         import hmac

@@ -22,19 +22,15 @@ class Admission:
         self.limit = limit
         self._limits: dict[Aside, int] = {"question": 2 * limit, "stream": limit, "overflow": limit}
         self._aside = dict.fromkeys(self._limits, 0)
-        self._held = self.load = 0
+        self.held = self.load = 0
         self._lock = threading.Lock()
         self._relieved: threading.Event | None = None
-
-    @property
-    def is_empty(self) -> bool:
-        return self._held == 0
 
     def has_room(self, requests: int) -> bool:
         return self.load + requests <= self.limit
 
-    def has_room_for_small_talk(self) -> bool:
-        """For a ping, a cancellation or an answer, which cost little or relieve the load."""
+    def has_room_for_control_message(self) -> bool:
+        """Tell whether a ping, a cancellation or an answer fits. They cost little, or make room."""
         return self.load < 2 * self.limit
 
     def admit(self) -> bool:
@@ -42,19 +38,19 @@ class Admission:
         with self._lock:
             if self.load + 1 > self.limit:
                 return False
-            self._held += 1
+            self.held += 1
             self.load += 1
             return True
 
     def hold(self, count: int = 1) -> None:
         """Hold more messages, room or no room."""
         with self._lock:
-            self._held += count
+            self.held += count
             self.load += count
 
     def release(self, count: int = 1) -> None:
         with self._lock:
-            self._held -= count
+            self.held -= count
             self.load -= count
         if self._relieved:
             self.wake()

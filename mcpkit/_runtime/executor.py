@@ -1,256 +1,563 @@
-"""Where functions run: on a pool's thread, on the event loop or on the main thread.
+"""Who runs a function, and how it is stopped.
 
-A `Run` is one run of one function. A request awaits it; the `Executor` has the threads.
+A `Run` is one run of one function. Plain functions wait for `Turns`, which runs them one at a
+time on one thread. The `Executor` has a server's other places: its pools and its event loop.
 """
 
 from __future__ import annotations
 
-import threading
-from _thread import allocate_lock
-from collections.abc import Awaitable, Callable, Coroutine, Generator
-from contextlib import suppress
-from contextvars import Context
+import signal
+import sys
+from _queue import Empty, SimpleQueue
+from _thread import allocate_lock, get_ident
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import nullcontext
+from contextvars import Context, ContextVar
+from time import monotonic
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
-from mcpkit._base.errors import Cancelled
-from mcpkit._runtime import forks
-from mcpkit._runtime.pending import Pending, Step
-from mcpkit._runtime.pool import Seat, ThreadPool, current_seat
-from mcpkit._runtime.threads import Job, background_loop, running_loop
-from mcpkit._runtime.timers import Timers
+from mcpkit._base.errors import ToolError
+from mcpkit._base.log import log
+from mcpkit._runtime import forks, interrupts, loops
+from mcpkit._runtime.pending import Pending
+from mcpkit._runtime.threads import Job, ThreadPool, Timers, is_main_thread, spawn
 
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop, Task
+    from asyncio import AbstractEventLoop
 
-#: "worker" is for users' sync functions, and "plugin" for a plugin's methods and interceptors.
-Place = Literal["worker", "plugin", "loop", "main"]
+#: "main" is a turn that must be on the main thread. "plugin" is a pool that tools cannot fill.
+Place = Literal["turn", "main", "parallel", "plugin", "loop"]
+Work = Callable[["Run"], Coroutine[Any, Any, Any]]
 
+#: From a cancellation until the interrupt; and until it no longer waits for a safe moment.
+SECONDS_TO_RETURN, SECONDS_TO_FINISH = 1.0, 30.0
+#: How long a call waits for its turn until the log says so, and behind an open question.
+SECONDS_UNTIL_NOTICE, SECONDS_TO_ANSWER = 5.0, 45.0
+MAX_NESTING = 32
+_TICK, _SLOW_TICK = 0.05, 0.5
+_NEVER = float("inf")
 
-class Executor:
-    """The threads of one server while it is served. Each is started on first need."""
-
-    def __init__(self, max_threads: int, max_pending: int) -> None:
-        # Separate pools, so that what the server itself needs never queues behind users' tools.
-        self.workers = ThreadPool(max_threads, "worker")
-        self.plugin_workers = ThreadPool(max_threads, "plugin")
-        self.auth_workers = ThreadPool(max_threads, "auth")
-        self._timer_workers = ThreadPool(max_threads + max_pending, "timeout")
-        self.timers = Timers(self._timer_workers.submit)
-        #: The transport's own event loop, if it has one.
-        self.loop: AbstractEventLoop | None = None
-        #: Hands a job to the main thread. Without it, the event loop's thread stands in.
-        self.on_main: Callable[[Job], object] | None = None
-        self.main_thread = threading.current_thread()
-        self._spares: set[ThreadPool] = set()
-        self._max_spares = max_threads + max_pending
-        #: The loop holds its tasks only weakly. True for a task that serves a request.
-        self._tasks: dict[Task[None], bool] = {}
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether a function is running for some request, be it one that was cancelled."""
-        pools = (self.workers, self.plugin_workers, *self._spares.copy())
-        return any(pool.is_busy for pool in pools) or any(self._tasks.copy().values())
-
-    def run_on_spare(self, job: Job, seat: Seat | None) -> ThreadPool:
-        """On one more thread than the limit, in place of a caller that holds one and waits."""
-        self._spares -= {spare for spare in self._spares.copy() if not spare.is_busy}
-        if len(self._spares) >= self._max_spares:
-            raise RuntimeError("requests are nested too deeply; does a tool submit itself?")
-        spare = seat.spare if seat and seat.spare else ThreadPool(1, "spare")
-        spare.close()  # so it keeps its thread only while there is work
-        if seat:
-            seat.spare = spare
-        spare.submit(job)
-        self._spares.add(spare)
-        return spare
-
-    def start_task(
-        self, work: Callable[[], Awaitable[Any]], outcome: Pending, stop: Step | None = None
-    ) -> Pending:
-        """Run `work` on the event loop. It is cancelled if `stop` ends first."""
-        import asyncio
-
-        loop, tasks = self.loop or background_loop(), self._tasks
-
-        async def run() -> None:
-            task = asyncio.current_task(loop)
-            assert task is not None
-            tasks[task] = stop is not None
-            if stop is not None:
-                stop.then(lambda: cancel_soon(task))
-            try:
-                value = await work()
-            except BaseException as error:
-                del tasks[task]
-                outcome.fail(error)
-            else:
-                del tasks[task]
-                outcome.settle(value)
-
-        def cancel_soon(task: Task[None]) -> None:
-            if task in tasks:
-                with suppress(RuntimeError):  # the loop has closed
-                    loop.call_soon_threadsafe(lambda: task in tasks and task.cancel())
-
-        loop.call_soon_threadsafe(lambda: loop.create_task(run()))
-        return outcome
-
-    def close(self) -> None:
-        for pool in (self.workers, self.plugin_workers, self.auth_workers, self._timer_workers):
-            pool.close()
-        self.timers.close()
+_current_run: ContextVar[Run | None] = ContextVar("current_run", default=None)
+_outcomes: ContextVar[tuple[Pending, ...]] = ContextVar("outcomes", default=())
 
 
-class Run(Step):
-    """One run of a function. It can be cancelled or time out until it commits.
+def work_towards(outcome: Pending) -> None:
+    """Mark the runs that begin from this context, for a turn that awaits `outcome` to run."""
+    _outcomes.set((*(each for each in _outcomes.get() if not each.done), outcome))
+
+
+class Run(Pending):
+    """One run of a function, settled with its outcome. Until it commits, it can be stopped.
 
     `work` is a coroutine function. Off the event loop it blocks where it must, and never
     suspends, so that one piece of code serves sync and async functions.
     """
 
-    __slots__ = (
-        "_committed",
-        "_executor",
-        "_expired",
-        "_generation",
-        "_lock",
-        "_pools",
-        "_variables",
-        "_work",
-        "outcome",
-        "place",
-    )
+    #: Why it has been told to stop. That is then its outcome, whatever the function does.
+    reason: BaseException | None = None
+    #: Whether the function has come back, so that only the providers' clean-up is left.
+    is_closing = False
+    is_opening_shared_provider = has_ended = False
+    #: The sync runs that have submitted it, and may be holding their threads to wait for it.
+    callers: tuple[Run, ...] = ()
+    #: Whether its interrupt is waiting for an import or a file.
+    is_held_off = False
+    _is_committed = _is_interrupted = False
+    _pool: ThreadPool | None = None
+    _stopped_at = _interrupt_at = _expires_at = _NEVER
+    _questions, _paused_at = 0, 0.0
 
     def __init__(
         self,
         executor: Executor,
-        work: Callable[[Run], Coroutine[Any, Any, Any]],
+        name: str,
+        work: Work,
         place: Place,
         variables: Context,
+        cancellable: bool = True,
     ) -> None:
-        self.outcome = Pending()
-        self.place: Place = "loop" if place == "main" and executor.on_main is None else place
-        self._executor, self._variables = executor, variables
-        #: Whoever takes it runs it.
-        self._work: Callable[[Run], Coroutine[Any, Any, Any]] | None = work
-        self._pools: tuple[ThreadPool, ...] = ()
-        self._lock = allocate_lock()
-        self._committed = False
-        self._expired: Exception | None = None
+        Pending.__init__(self)
+        self.executor, self.name, self.place, self.cancellable = executor, name, place, cancellable
+        #: Settled once it has been told to stop, or has ended.
+        self.halted = Pending()
+        #: What it is part of: the outcomes that a holder of the turn might be waiting for.
+        self.outcomes = variables.get(_outcomes, ())
+        if caller := variables.get(_current_run):
+            lineage = (*caller.callers, caller)
+            self.callers = tuple(c for c in lineage if c.place != "loop" and not c.has_ended)
+        #: Whoever takes it runs it, or withdraws it.
+        self._work: tuple[Work, Context] | None = (work, variables)
         self._generation = forks.generation
+        executor.runs[self] = None
 
-    @property
-    def is_interrupted(self) -> bool:
-        return (self.outcome.done or self._expired is not None) and not self._committed
+    # Running
+
+    def start(self) -> None:
+        executor = self.executor
+        try:
+            if len(self.callers) > MAX_NESTING:
+                raise RuntimeError("requests are nested too deeply; does a tool submit itself?")
+            if self.place == "turn" or self.place == "main":
+                executor.turns.add(self)
+            elif self.place != "loop":
+                self._pool = executor.pool_for(self)
+                self._pool.submit(self.run_here)
+            elif waiting := self._work:
+                waiting[1].copy().run(executor.start_task, self._run_on_loop, Pending())
+        except RuntimeError as error:  # also if there is no thread to be had, or no loop
+            self.fail(error)
+
+    def run_here(self) -> None:
+        """Run a sync function on this thread, and then whatever waited for it."""
+        if not (taken := self._take_work()):
+            return
+        try:
+            taken[1].run(self._step_through, taken[0])
+            raise RuntimeError("a sync function's work waited for an event loop")
+        except StopIteration as finished:
+            value = finished.value
+        except BaseException as error:
+            self._end(None, error)
+            # Under the test client Python's own handler is in place, and the user means the test.
+            is_ctrl_c = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            if type(error) is KeyboardInterrupt and is_ctrl_c and is_main_thread():
+                raise
+            return
+        self._end(value, None)
+
+    def _step_through(self, work: Work) -> None:
+        _current_run.set(self)
+        work(self).send(None)
+
+    async def _run_on_loop(self) -> None:
+        if not (taken := self._take_work()):
+            return
+        _current_run.set(self)
+        if self.cancellable:
+            loops.cancel_task_at(self.halted, is_spared=lambda: self.is_closing)
+        try:
+            value = await taken[0](self)
+        except BaseException as error:
+            self._end(None, error)
+        else:
+            self._end(value, None)
+
+    def call(self, function: Callable[..., Any], /, *leading: Any, **named: Any) -> Any:
+        """Call a user's function. An interrupt lands only in what is called from here."""
+        return function(*leading, **named)
+
+    def commit(self) -> None:
+        """Pass the last moment to roll back. After it, no timeout reports done work as failed."""
+        with self._lock:
+            if self.reason and self.cancellable:
+                raise self.reason
+            self._is_committed = True
 
     @property
     def is_in_forked_child(self) -> bool:
         return self._generation != forks.generation
 
-    def __await__(self) -> Generator[Step, None, Any]:
-        if not self.outcome.done:
-            yield self
-        return self.outcome.result()
-
-    def then(self, callback: Job) -> None:
-        self.outcome.then(callback)
-
-    def start(self) -> None:
-        executor = self._executor
-        try:
-            if self.place == "loop":
-                self._variables.run(executor.start_task, self._run_on_loop, self.outcome, self)
-            elif self.place == "main" and executor.on_main:
-                executor.on_main(self.run_here)
-            else:
-                self._pools = (self._own_pool(),)
-                self._pools[0].submit(self.run_here)
-                if self.outcome.done:
-                    self._withdraw()
-        except Exception as error:  # there is no thread to be had, or the loop has closed
-            self.fail(error)
-
-    def _own_pool(self) -> ThreadPool:
-        return self._executor.plugin_workers if self.place == "plugin" else self._executor.workers
-
-    @property
-    def is_queued(self) -> bool:
-        """Whether it waits because all of its pool's threads are busy."""
-        return self._work is not None and len(self._pools) == 1 and self._pools[0].is_full
-
-    def borrow(self, seat: Seat | None) -> None:
-        """Run in place of the caller whose seat this is, if that is what it is queued behind."""
-        if self.is_queued and (seat is None or self._pools[0] in seat.pools):
-            try:
-                self._pools += (self._executor.run_on_spare(self.run_here, seat),)
-            except RuntimeError as error:
-                self.fail(error)
-
-    def run_here(self) -> None:
-        """Run a sync function on this thread, and then whatever waited for it."""
+    def _take_work(self) -> tuple[Work, Context] | None:
         with self._lock:
-            work, self._work = self._work, None
-        if work is None:
-            return
-        if self._pools:  # it may be in two
-            self._withdraw()
-        try:
-            self._variables.run(self._run_in_seat, work)
-            raise RuntimeError("a sync function's work waited for an event loop")
-        except StopIteration as finished:
-            value = finished.value
-        except BaseException as error:
-            self.outcome.fail(error)
-            return
-        self.outcome.settle(value)
+            taken, self._work = self._work, None
+        return taken
 
-    def _run_in_seat(self, work: Callable[[Run], Coroutine[Any, Any, Any]]) -> None:
-        if self.place == "main":
-            work(self).send(None)
-            return
-        seat = Seat(self._own_pool(), current_seat.get())
-        current_seat.set(seat)
-        try:
-            work(self).send(None)
-        finally:
-            seat.pools = set()
+    def _end(self, value: Any, error: BaseException | None) -> None:
+        self.has_ended = self.is_closing = True
+        self.callers = ()
+        self.halted.settle()
+        if self.reason and isinstance(error, Exception) and error is not self.reason:
+            log(f"{self.name} failed while it was being stopped", error)
+        self.executor.runs.pop(self, None)
+        self.settle(value, self.reason or error)
 
-    async def _run_on_loop(self) -> Any:
+    # Stopping
+
+    def withdraw(self, reason: BaseException) -> bool:
+        """End it if it has not begun, and tell whether that was so."""
+        if not self._take_work():
+            return False
+        if self._pool:
+            self._pool.withdraw(self.run_here)
+        self.executor.turns.remove(self)
+        self._end(None, reason)
+        return True
+
+    def stop(self, reason: BaseException) -> bool:
+        """Tell the function to stop, and interrupt it if it does not. False if it is too late."""
+        if self.withdraw(reason):
+            return True
         with self._lock:
-            work, self._work = self._work, None
-        if work is None:
-            raise Cancelled
-        return await work(self)
-
-    def commit(self) -> None:
-        """The last moment to roll back. After it, no timeout reports done work as failed."""
-        with self._lock:
-            if self.outcome.done or self._expired:
-                raise self._expired or Cancelled
-            self._committed = True
-
-    def expire_after(self, seconds: float, error: Callable[[], Exception]) -> None:
-        def expire() -> None:
-            with self._lock:
-                self._expired = None if self._committed else error()
-            if self._expired:
-                self.fail(self._expired)
-
-        self.outcome.then(self._executor.timers.call_later(seconds, expire))
+            if self._is_committed or self.has_ended:
+                return False
+            if self.reason:
+                return True
+            self.reason, self._stopped_at = reason, monotonic()
+            if self.cancellable:
+                self._interrupt_at = self._stopped_at + SECONDS_TO_RETURN
+        self.halted.settle()
+        if self.place == "turn" or self.place == "main":
+            self._pursue()
+        return True
 
     def fail(self, error: BaseException) -> None:
+        """Stop it, and settle it at once, while the function may still be running."""
+        self.stop(error)
+        self.settle(None, error)
+
+    def interrupt_now(self) -> None:
+        """Cut short the time that a stopped function has to return, as the server is stopping."""
+        self._interrupt_at = monotonic() + (0 if self.cancellable else SECONDS_TO_FINISH)
+        if self._is_due and self.executor.turns.is_on_main_thread:
+            interrupts.send()
+
+    @property
+    def _is_due(self) -> bool:
+        is_running = not (self._is_interrupted or self.is_closing)
+        return is_running and self.reason is not None and monotonic() >= self._interrupt_at
+
+    def _pursue(self) -> None:
+        """Follow a stopped function that holds the turn, until it returns."""
+        turns, waited = self.executor.turns, monotonic() - self._stopped_at
+        if self.has_ended:
+            return
+        if self._is_due:
+            for nested in turns.nested_in(self):
+                nested.fail(ToolError(f"{self.name}, which had called {nested.name}, was stopped."))
+            if turns.is_on_main_thread:
+                interrupts.send()
+        is_stuck = waited > SECONDS_TO_FINISH + _SLOW_TICK  # by when any interrupt has had effect
+        if is_stuck:
+            turns.give_up_on(self)
+        self.executor.timers.call_later(_SLOW_TICK if is_stuck else _TICK, self._pursue)
+
+    def interrupt_if_due(self, frame: FrameType) -> None:
+        """Raise `Interrupted` on the function's own thread, unless that could lose data."""
+        if not self._is_due:
+            return
+        began, executor = monotonic(), self.executor
+        frames = list(interrupts.frames_above(frame, Run.run_here.__code__))
+        self.is_held_off = began < self._stopped_at + SECONDS_TO_FINISH and (
+            (self.is_opening_shared_provider and not executor.is_stopping)
+            or interrupts.is_importing(frames)
+            or interrupts.is_rewriting_file(executor.open_at_start)
+        )
+        if self.is_held_off:
+            self._interrupt_at = began + 5 * (monotonic() - began)  # looking is slow in a big heap
+        else:
+            interrupts.skip_wait_for_child(frames)
+            raise self.interruption()
+
+    def interruption(self) -> BaseException:
+        """Give the exception that interrupts it. There is only one, so that `finally` can run."""
+        self._is_interrupted |= self.executor.turns.is_held_here
+        return interrupts.Interrupted()
+
+    # Timeouts and questions
+
+    def expire_after(self, seconds: float, error: Callable[[bool], Exception]) -> None:
+        """Fail it after `seconds` outside questions, with `error(whether it had begun)`."""
+        self._expires_at, self._timeout_error = monotonic() + seconds, error
+        self._expire_if_due()
+
+    def _expire_if_due(self) -> None:
+        if self._questions or self.done or self._expires_at == _NEVER:
+            return
+        if (left := self._expires_at - monotonic()) > 0:
+            self.then(self.executor.timers.call_later(left, self._expire_if_due))
+        elif not self.withdraw(self._timeout_error(False)) and self.stop(self._timeout_error(True)):
+            self.settle(None, self.reason)
+
+    def pause_until(self, answered: Pending, withdrawn: Exception) -> None:
+        """Stop its clock for a question. It fails with `withdrawn` if its thread is needed."""
+        timers = self.executor.timers
+
+        def resume() -> None:
+            with self._lock:
+                self._questions -= 1
+                if not self._questions:
+                    self._expires_at += monotonic() - self._paused_at
+            self._expire_if_due()
+
+        def make_way() -> None:
+            if not answered.done:
+                if (self._pool or self.executor.turns).is_wanted:
+                    self.fail(withdrawn)
+                else:
+                    timers.call_later(_SLOW_TICK, make_way)
+
         with self._lock:
-            self._work = None
-        self._withdraw()
-        self.outcome.fail(error)
+            self._paused_at = self._paused_at if self._questions else monotonic()
+            self._questions += 1
+        answered.then(resume)
+        if self.place != "loop":
+            answered.then(timers.call_later(SECONDS_TO_ANSWER, make_way))
 
-    def _withdraw(self) -> None:
-        for pool in self._pools:
-            pool.withdraw(self.run_here)
 
-    def needs_this_thread(self) -> bool:
-        """Whether it could never end while the calling thread blocks."""
-        if self.place == "loop":
-            return running_loop() is (self._executor.loop or background_loop())
-        return self.place == "main" and self._executor.main_thread is threading.current_thread()
+class Turns:
+    """Runs functions one at a time, in the order of their arrival.
+
+    `taker` is the thread that will call `take_until`. Without one, a thread of our own does.
+    """
+
+    def __init__(self, taker: int | None = None) -> None:
+        self.taker = taker
+        #: The run that has the turn, and then those that it is waiting for, each within the last.
+        self.holders: list[Run] = []
+        #: A holder that was stopped long ago, behind which no call is kept waiting.
+        self.stuck: Run | None = None
+        #: Whether the holder's thread is the one that a signal can interrupt.
+        self.is_on_main_thread = False
+        self._thread: int | None = None
+        self._lock = allocate_lock()
+        #: Each with the time of its arrival.
+        self._waiting: OrderedDict[Run, float] = OrderedDict()
+        self._asleep: set[SimpleQueue[None]] = set()
+        self._servers = 0
+        self._end_of_own_thread: Pending | None = None
+        self._call_off_notice: Job | None = None
+        self._named_in_log: set[str] = set()
+
+    @property
+    def is_held_here(self) -> bool:
+        return self._thread == get_ident()
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self._waiting)
+
+    def nested_in(self, run: Run) -> list[Run]:
+        holders = self.holders[:]
+        return holders[holders.index(run) + 1 :] if run in holders else []
+
+    def open(self) -> None:
+        with self._lock:
+            self._servers += 1
+
+    def close(self) -> None:
+        """Let our own thread end, if the last server that used it has stopped."""
+        with self._lock:
+            self._servers -= 1
+            if self._servers:
+                return
+            end, self._end_of_own_thread = self._end_of_own_thread, None
+            call_off, self._call_off_notice = self._call_off_notice, None
+        if end:
+            end.settle()
+        if call_off:
+            call_off()
+
+    def add(self, run: Run) -> None:
+        if (stuck := self.stuck) and stuck not in run.callers:
+            return self._refuse(run, stuck)
+        with self._lock:
+            if self.taker is None and self._end_of_own_thread is None:
+                end = Pending()
+                spawn(lambda: self.take_until(end), "turns")
+                self._end_of_own_thread = end
+            if (self.holders or self._waiting) and not self._call_off_notice:
+                timers = run.executor.timers
+                self._call_off_notice = timers.call_later(SECONDS_UNTIL_NOTICE, self._notice_delay)
+            self._waiting[run] = monotonic()
+            while self._asleep:
+                self._asleep.pop().put(None)
+
+    def remove(self, run: Run) -> None:
+        with self._lock:
+            self._waiting.pop(run, None)
+
+    def take_until(self, done: Pending, awaited: Collection[Pending] = ()) -> None:
+        """Run functions on this thread until `done` is settled.
+
+        If this thread has the turn already, it runs only those that work towards `awaited`.
+        """
+        holder = self.holders[-1] if self.is_held_here else None
+        alarm: SimpleQueue[None] = SimpleQueue()
+        done.then(lambda: alarm.put(None))
+        on_main = is_main_thread()
+        with interrupts.handled_by(self._on_signal) if on_main and not holder else nullcontext():
+            try:
+                while not done.done:
+                    if run := self._take(alarm, awaited if holder else None, on_main):
+                        self._run(run)
+                        del run
+                    else:
+                        try:  # noqa: SIM105, as `suppress` would add to every call
+                            alarm.get(timeout=_TICK if holder else _SLOW_TICK)
+                        except Empty:  # on Windows, only a timeout lets Ctrl-C in
+                            pass
+                    if holder:
+                        holder.interrupt_if_due(sys._getframe())
+            finally:
+                with self._lock:  # another thread may be waiting to take over
+                    while self._asleep:
+                        self._asleep.pop().put(None)
+
+    def take_waiting(self) -> None:
+        """Run the functions that are waiting now, unless the turn is taken."""
+        with self._lock:
+            last = next(reversed(self._waiting), None) if not self.holders else None
+        if last:
+            self.take_until(last)
+
+    def _take(
+        self, alarm: SimpleQueue[None], awaited: Collection[Pending] | None, on_main: bool
+    ) -> Run | None:
+        with self._lock:
+            if awaited is None:
+                run = next(iter(self._waiting)) if self._waiting and not self.holders else None
+            else:
+                needed = (r for r in self._waiting if any(each in awaited for each in r.outcomes))
+                run = next(needed, None)
+            if run is None:
+                self._asleep.add(alarm)
+            else:
+                del self._waiting[run]
+                self.holders.append(run)
+                self._thread, self.is_on_main_thread = get_ident(), on_main
+            return run
+
+    def _run(self, run: Run) -> None:
+        try:
+            if run.place == "main" and self.taker is None and not loops.running_loop():
+                self._run_on_loop(run)
+            else:
+                run.run_here()
+        finally:
+            with self._lock:
+                self.holders.pop()
+                self._thread = get_ident() if self.holders else None
+                if self.stuck is run:
+                    self.stuck = None
+
+    def _run_on_loop(self, run: Run) -> None:
+        """Lend the turn to the event loop's thread, as that is the main thread."""
+        returned = Pending()
+
+        def run_there() -> None:
+            self._thread = get_ident()
+            try:
+                run.run_here()
+            finally:
+                self._thread = None
+                returned.settle()
+
+        try:
+            run.executor.event_loop.call_soon_threadsafe(run_there)
+        except RuntimeError as error:  # the loop has closed
+            return run.fail(error)
+        returned.wait()
+
+    def _on_signal(self, frame: FrameType) -> None:
+        if self.is_held_here and self.holders and interrupts.is_users_code(frame, _CALL):
+            self.holders[-1].interrupt_if_due(frame)
+
+    def give_up_on(self, holder: Run) -> None:
+        with self._lock:
+            if self.stuck or holder not in self.holders:
+                return
+            self.stuck, waiting = holder, list(self._waiting)
+        log(f"{holder.name} was stopped but has not returned; until it does, other calls fail")
+        for run in waiting:
+            if holder not in run.callers:
+                self._refuse(run, holder)
+
+    @staticmethod
+    def _refuse(run: Run, stuck: Run) -> None:
+        cause = f"{stuck.name} was cancelled over {SECONDS_TO_FINISH:g} s ago, and is still running"
+        run.withdraw(ToolError(f"{run.name} was not started: {cause}."))
+
+    def _notice_delay(self) -> None:
+        with self._lock:
+            self._call_off_notice = None
+            if not self._waiting:
+                return
+            first, arrived = next(iter(self._waiting.items()))
+            left = arrived + SECONDS_UNTIL_NOTICE - monotonic()
+            delay = max(left, _SLOW_TICK)
+            self._call_off_notice = first.executor.timers.call_later(delay, self._notice_delay)
+            if left > 0 or not self.holders or (name := self.holders[0].name) in self._named_in_log:
+                return
+            self._named_in_log.add(name)
+        log(
+            f"{first.name} has waited {SECONDS_UNTIL_NOTICE:g} s for its turn, which {name} holds; "
+            f"if {name} is safe to overlap with other functions, give it parallel=True"
+        )
+
+
+_CALL = Run.call.__code__
+
+
+class Executor:
+    """The places where one server's functions run, while it is served."""
+
+    def __init__(self, turns: Turns, max_threads: int, max_pending: int) -> None:
+        self.timers = Timers(max_threads + max_pending)
+        self.turns = turns
+        turns.open()
+        #: The transport's own event loop, if it has one.
+        self.loop: AbstractEventLoop | None = None
+        #: The thread that has claimed the shared loop, and runs it whenever it waits.
+        self.loop_runner: int | None = None
+        #: Those that are waiting or running.
+        self.runs: dict[Run, None] = {}
+        self.open_at_start: set[interrupts.OpenFile] = set()
+        self.is_stopping = False
+        self.auth_pool = ThreadPool(max_threads, "auth")
+        self._pools: dict[object, ThreadPool] = {"auth": self.auth_pool}
+        self._max_threads = max_threads
+
+    @property
+    def event_loop(self) -> AbstractEventLoop:
+        return self.loop or loops.shared_loop.get()
+
+    def pool_for(self, run: Run) -> ThreadPool:
+        """Choose a pool that the run's callers cannot have filled while they wait for it."""
+        key = (run.place, bool(run.outcomes), *(caller.place for caller in run.callers))
+        pool = self._pools.get(key)
+        return pool or self._pools.setdefault(key, ThreadPool(self._max_threads, run.place))
+
+    def start_task(self, work: Callable[[], Any], outcome: Pending) -> None:
+        loops.start_task(self.event_loop, work, outcome)
+
+    def block(self, done: Pending, awaited: Collection[Pending] = ()) -> Any:
+        """Wait for a result on this thread, which meanwhile does the work that only it can do."""
+        turns = self.turns
+        if done.done:
+            pass
+        elif turns.is_held_here or turns.taker == get_ident():
+            turns.take_until(done, awaited or (done,))
+        elif self.loop and self.loop_runner == get_ident() and not self.loop.is_running():
+            loops.run_until(self.loop, done)
+        else:
+            done.wait()
+        return done.result()
+
+    async def wait(self, done: Pending, on_loop: bool) -> Any:
+        """Wait without leaving this thread, since a function and its providers must share one."""
+        return await done.in_task() if on_loop else self.block(done)
+
+    def stop_runs(self, reason: BaseException) -> None:
+        """Interrupt what is running, but for submitted requests that are in nobody's way."""
+        if not self.is_stopping:
+            self.is_stopping = True
+            for run in list(self.runs.copy())[::-1]:  # so that none starts when the first ends
+                if not run.outcomes or run.place == "turn" or run.place == "main":
+                    run.fail(reason)
+                    run.interrupt_now()
+
+    def must_finish(self) -> bool:
+        """Tell whether ending the process now could lose data."""
+        stopped = [run for run in self.runs.copy() if run.reason]
+        is_spared = any(run.is_held_off or not run.cancellable for run in stopped)
+        return is_spared or interrupts.is_rewriting_file(self.open_at_start)
+
+    def close(self) -> None:
+        for pool in self._pools.copy().values():
+            pool.close()
+        self.turns.close()
+        self.timers.close()
+        if self.loop_runner:
+            loops.shared_loop.release()

@@ -1,7 +1,7 @@
 """Waiting without an event loop.
 
 A request is served by an `async def` coroutine, but asyncio does not run it. `drive` runs it
-until it waits for a `Step`, and whichever thread ends that step carries it on. So a server of
+until it waits for a `Pending`, and whichever thread settles that carries it on. So a server of
 sync tools never imports asyncio, and a request that waits holds no thread.
 """
 
@@ -15,27 +15,7 @@ from typing import Any
 from mcpkit._base.log import log
 
 
-class Step:
-    """What a driven coroutine can wait for: a `Pending`, or the `Run` of a function."""
-
-    __slots__ = ()
-
-    def start(self) -> None:
-        """Set the work going. Whoever drives the coroutine calls this, once it is suspended."""
-
-    def then(self, callback: Callable[[], object]) -> None:
-        """Call back on the thread that ends this step, or now if it has ended."""
-        raise NotImplementedError
-
-    def fail(self, error: BaseException) -> None:
-        """End the step with an error, unless it has ended."""
-        raise NotImplementedError
-
-    def __await__(self) -> Generator[Step, None, Any]:
-        raise NotImplementedError
-
-
-class Pending(Step):
+class Pending:
     """An outcome that some thread will supply. The first to supply one wins."""
 
     __slots__ = ("_callbacks", "_error", "_lock", "_value", "done")
@@ -46,6 +26,8 @@ class Pending(Step):
         self._callbacks: list[Callable[[], object]] = []
 
     def settle(self, value: Any = None, error: BaseException | None = None) -> None:
+        if isinstance(error, GeneratorExit):  # to a waiting coroutine, it would mean "close"
+            error = RuntimeError("GeneratorExit").with_traceback(error.__traceback__)
         with self._lock:
             if self.done:
                 return
@@ -58,11 +40,11 @@ class Pending(Step):
                 log("internal error", fault)
 
     def fail(self, error: BaseException) -> None:
-        if isinstance(error, GeneratorExit):  # to a waiting coroutine, it would mean "close"
-            error = RuntimeError("GeneratorExit").with_traceback(error.__traceback__)
+        """Settle it with an error. This is how a wait for it is cancelled."""
         self.settle(None, error)
 
     def then(self, callback: Callable[[], object]) -> None:
+        """Call back on the thread that settles it, or now if it is settled."""
         with self._lock:
             if not self.done:
                 self._callbacks.append(callback)
@@ -70,28 +52,23 @@ class Pending(Step):
         callback()
 
     def result(self) -> Any:
-        """The value that it was settled with. If that was an error, it is raised."""
+        """Give the value that it was settled with, or raise its error."""
         if self._error is not None:
             raise self._error
         return self._value
 
-    def __await__(self) -> Generator[Step, None, Any]:
+    def __await__(self) -> Generator[Pending, None, Any]:
         """Wait in a coroutine under `drive`."""
         if not self.done:
             yield self
         return self.result()
 
-    def wait(self, seconds: float = -1) -> None:
+    def wait(self, seconds: float | None = None) -> None:
         """Block this thread until it is settled, or for at most `seconds`."""
         gate = allocate_lock()
         gate.acquire()
         self.then(gate.release)
-        gate.acquire(timeout=seconds)
-
-    def block(self) -> Any:
-        """Wait in a plain thread."""
-        self.wait()
-        return self.result()
+        gate.acquire(timeout=-1 if seconds is None else max(seconds, 0))
 
     async def in_task(self) -> Any:
         """Wait in an asyncio task."""
@@ -113,25 +90,14 @@ class Pending(Step):
             await settled
         return self.result()
 
-    async def wait_here(self, on_loop: bool) -> Any:
-        """Wait without leaving this thread: a function and its providers must share one."""
-        return await self.in_task() if on_loop else self.block()
-
-
-def advance(coroutine: Coroutine[Any, Any, None]) -> Step | None:
-    """Run a coroutine until it waits, and give the step that it waits for, not yet started."""
-    try:
-        step: Step = coroutine.send(None)
-    except StopIteration:
-        return None
-    step.then(lambda: drive(coroutine))
-    return step
-
 
 def drive(coroutine: Coroutine[Any, Any, None]) -> None:
-    """Set off a coroutine that awaits only steps and handles its own errors."""
-    if step := advance(coroutine):
-        step.start()
+    """Set off a coroutine that awaits only `Pending` objects, and handles its own errors."""
+    try:
+        pending: Pending = coroutine.send(None)
+    except StopIteration:
+        return
+    pending.then(lambda: drive(coroutine))
 
 
 async def deliver(coroutine: Coroutine[Any, Any, Any], outcome: Pending) -> None:

@@ -1,9 +1,7 @@
-"""SIGINT and SIGTERM, and ending a process in which something is stuck."""
+"""SIGINT and SIGTERM, which stop a server: under `run`, under `run_async`, and around a fork."""
 
 from __future__ import annotations
 
-import _thread
-import atexit
 import os
 import signal
 import sys
@@ -11,10 +9,11 @@ import threading
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from mcpkit._base.log import flush_log
+from mcpkit._base.log import log
+from mcpkit._runtime.exits import exit_despite_threads, exit_soon
+from mcpkit._runtime.threads import Job, is_main_thread, spawn
 
 if TYPE_CHECKING:
     from asyncio import Task
@@ -22,7 +21,8 @@ if TYPE_CHECKING:
 #: A signal this soon after the first is a host's habit, and not a person who has lost patience.
 SECONDS_OF_ONE_STOP = 1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_SECONDS_TO_CLOSE = 3
+#: What `MainThread` writes to its pipe, beside the numbers of signals.
+_END, _IMPATIENT = 0, 255
 
 
 class StopSignals:
@@ -34,17 +34,17 @@ class StopSignals:
         self.previous: dict[int, Any] = {}
 
     def take(self, replaces: Callable[[Any], bool] = lambda handler: True) -> None:
-        """Only the main thread can. Elsewhere, signals are somebody else's business."""
-        if threading.current_thread() is threading.main_thread():
+        """Install the handler, if this is the main thread. Elsewhere, signals are not ours."""
+        if is_main_thread():
             _serving.add(self)
             for number in _STOP_SIGNALS:
-                if replaces(handler := signal.getsignal(number)):
+                if (handler := signal.getsignal(number)) is not self and replaces(handler):
                     self.previous[number] = signal.SIG_DFL if handler is None else handler
                     signal.signal(number, self)
 
     def restore(self) -> None:
         _serving.discard(self)
-        if threading.current_thread() is threading.main_thread():
+        if is_main_thread():
             for number in self.previous:
                 handler = current = signal.getsignal(number)
                 # Several apps in one process may stop in any order.
@@ -57,6 +57,83 @@ class StopSignals:
         handler = self._on_signal if self in _serving else self.previous[number]
         if callable(handler):
             handler(number, frame)
+
+
+class MainThread:
+    """Hears the stop signals during `run`, and at the end of `with` exits as they ask.
+
+    The main thread may be deep in a tool, even in C code, where no handler runs. So a signal's
+    number goes into a pipe, and a thread of our own reads it and calls `on_signal(status)`.
+    `on_impatience` is called for a signal that comes well after the first.
+    """
+
+    def __init__(self, on_signal: Callable[[int], object], on_impatience: Job = bool) -> None:
+        self._on_signal, self._on_impatience = on_signal, on_impatience
+        self.signals = StopSignals(self._handle)
+        self.status = 0
+        self._exit_of_handler: SystemExit | None = None
+        self._first_at = 0.0
+        self._authors_handler: object = None
+        self._pipe: int | None = None
+        self._previous_wakeup = -1
+
+    def __enter__(self) -> MainThread:
+        if is_main_thread():
+            source, self._pipe = os.pipe()
+            spawn(lambda: self._listen(source), "signals")
+            if sys.platform != "win32":
+                os.set_blocking(self._pipe, False)
+                self._previous_wakeup = signal.set_wakeup_fd(self._pipe)
+            self.signals.take()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pipe, self._pipe = self._pipe, None
+        if pipe is None:
+            return
+        if sys.platform != "win32":
+            signal.set_wakeup_fd(self._previous_wakeup)
+        os.write(pipe, bytes([_END]))  # a forked child may keep the pipe open
+        os.close(pipe)
+        if not self.status:  # else a host's second signal would cut the exit handlers short
+            self.signals.restore()
+        exit_despite_threads(self.status)
+        if self.status:
+            raise self._exit_of_handler or SystemExit(self.status) from None
+
+    def _handle(self, number: int, frame: Any) -> None:
+        """Pass a signal on to the listener, and to the handler that the author had set."""
+        now, previous = time.monotonic(), self.signals.previous[number]
+        self._first_at = self._first_at or now
+        is_impatient = now > self._first_at + SECONDS_OF_ONE_STOP
+        self.status = self.status or 128 + number
+        if self._pipe is not None:
+            os.write(self._pipe, bytes([_IMPATIENT if is_impatient else number]))
+        elif is_impatient:
+            self.signals.restore()
+            return signal.raise_signal(number)
+        # A host sends SIGINT and then SIGTERM. A handler that was set for both runs once.
+        has_run = previous is self._authors_handler and not is_impatient
+        if callable(previous) and not _is_default(previous) and not has_run:
+            self._authors_handler = previous
+            try:
+                previous(number, frame)
+            except SystemExit as stop:  # it would land in whatever the main thread is running
+                self._exit_of_handler = stop
+            except KeyboardInterrupt:
+                pass
+            except Exception as error:
+                log("a signal handler failed", error)
+
+    def _listen(self, source: int) -> None:
+        has_heard = False
+        while (number := os.read(source, 1)[0]) != _END:
+            if number in _STOP_SIGNALS and not has_heard:
+                has_heard, self.status = True, self.status or 128 + number
+                self._on_signal(self.status)
+            elif number == _IMPATIENT:
+                self._on_impatience()
+        os.close(source)
 
 
 class _AsyncServers:
@@ -75,21 +152,21 @@ class _AsyncServers:
                 if not task.get_loop().is_closed():
                     task.get_loop().call_soon_threadsafe(task.cancel)
         if any(self.tasks.values()) or time.monotonic() > self._signalled_at + SECONDS_OF_ONE_STOP:
-            exit_later(self.status)
+            exit_soon(self.status)
 
 
 _async_servers: _AsyncServers | None = None
 
 
-async def serve_until_signal(serving: Coroutine[Any, Any, None], hurry: bool) -> None:
+async def serve_until_signal(serving: Coroutine[Any, Any, None], has_deadline: bool) -> None:
     """Cancel `serving` at a signal, then raise `SystemExit`, so that the caller cleans up too.
 
-    A handler that the application has set stays. With `hurry`, the process ends soon after.
+    A handler that the application has set stays. With `has_deadline`, the process ends soon after.
     """
     import asyncio
 
     global _async_servers
-    if threading.current_thread() is not threading.main_thread():
+    if not is_main_thread():
         return await serving
     if _async_servers is None or not _async_servers.tasks:
         if _async_servers:
@@ -97,7 +174,7 @@ async def serve_until_signal(serving: Coroutine[Any, Any, None], hurry: bool) ->
         _async_servers = _AsyncServers()
         _async_servers.signals.take(_is_default)
     servers, task = _async_servers, asyncio.ensure_future(serving)
-    servers.tasks[task] = hurry
+    servers.tasks[task] = has_deadline
     try:
         await task
     except asyncio.CancelledError:
@@ -106,10 +183,11 @@ async def serve_until_signal(serving: Coroutine[Any, Any, None], hurry: bool) ->
         await asyncio.wait(list(servers.tasks))  # `SystemExit` would end the loop under the others
     finally:
         del servers.tasks[task]
-        # After a signal in a hurry, a second one would cut the caller's clean-up short.
-        if not servers.tasks and not (servers.status and hurry):
+        # A host's second signal would cut the caller's clean-up short.
+        if not servers.tasks and not (servers.status and has_deadline):
             servers.signals.restore()
-        exit_despite_stuck_threads(servers.status, is_busy=False)
+        if servers.status or not task.cancelled():  # else the program has its own plans
+            exit_despite_threads(servers.status)
     if servers.status:
         raise SystemExit(servers.status)
 
@@ -130,64 +208,9 @@ async def despite_cancellation(work: Coroutine[Any, Any, Any]) -> None:
 
 
 def _is_default(handler: Any) -> bool:
-    """Python's own, or the one that `asyncio.run` puts in its place."""
+    """Tell whether a handler is Python's own, or the one that `asyncio.run` puts in its place."""
     is_asyncios = getattr(getattr(handler, "func", None), "__module__", "") == "asyncio.runners"
     return is_asyncios or handler in (signal.SIG_DFL, signal.default_int_handler)
-
-
-def exit_later(status: int) -> None:
-    """End the process soon, even if a thread of the user's would keep it alive."""
-
-    def wait_and_exit() -> None:
-        time.sleep(_SECONDS_TO_CLOSE)
-        os._exit(status)
-
-    if not _start_guard(wait_and_exit):
-        _set_alarm()
-
-
-def _start_guard(guard: Callable[..., None], *arguments: object) -> bool:
-    """False if there is no thread to be had. It takes no lock, so a signal handler may call it."""
-    try:
-        _thread.start_new_thread(guard, arguments)
-    except (RuntimeError, MemoryError):
-        return False
-    return True
-
-
-@cache  # only once, or each further signal would put it off
-def _set_alarm() -> None:
-    if sys.platform != "win32":
-        with suppress(ValueError):  # only the main thread can
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)  # a handler would wait for code in C
-        signal.alarm(_SECONDS_TO_CLOSE)
-
-
-def exit_despite_stuck_threads(status: int, is_busy: bool) -> None:
-    """A stuck thread may hold a lock that the interpreter needs in order to shut down."""
-    if not flush_log():
-        _start_guard(_outlast_stuck_log, status)
-    if is_busy:
-        atexit.register(_exit_now, status)
-
-
-def _outlast_stuck_log(status: int) -> None:
-    """Python flushes stderr and the log as it exits, and would wait there for ever."""
-    main = threading.main_thread()
-    while main.is_alive() and main.ident in sys._current_frames():  # the program goes on
-        if flush_log():
-            return
-        time.sleep(0.1)
-    time.sleep(_SECONDS_TO_CLOSE)
-    if not flush_log():
-        os._exit(status)
-
-
-def _exit_now(status: int) -> None:
-    """It was registered last and so runs first, which is why it calls the other exit handlers."""
-    atexit.unregister(_exit_now)
-    atexit._run_exitfuncs()
-    os._exit(status)
 
 
 _serving: set[StopSignals] = set()

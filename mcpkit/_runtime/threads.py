@@ -1,79 +1,205 @@
-"""Starting a thread, and the one that runs an event loop for transports that bring none."""
+"""Our own threads: starting one, a pool of them, and the one that keeps the time."""
 
 from __future__ import annotations
 
-import os
-import sys
 import threading
+from _queue import SimpleQueue  # `queue` itself would bring heapq
+from _thread import allocate_lock
+from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from contextvars import copy_context
+from time import monotonic
+from typing import Any
 
 from mcpkit._base.log import log
-
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
+from mcpkit._runtime.pending import Pending
 
 Job = Callable[[], object]
 
+_LONGEST_SLEEP = 3600
+_SECONDS_BETWEEN_LOOKS = 0.005
+
 
 def spawn(target: Job, name: str) -> threading.Thread:
-    """Start a daemon thread, so that a stuck tool cannot keep the process alive.
-
-    Raises `RuntimeError` if the system refuses it, for whatever lack.
-    """
-    try:
-        thread = threading.Thread(target=target, name=f"mcpkit-{name}", daemon=True)
-        thread.start()
-    except MemoryError as error:
-        raise RuntimeError("can't start new thread: out of memory") from error
+    """Start a daemon thread, so that a stuck tool cannot keep the process alive."""
+    thread = threading.Thread(target=target, name=f"mcpkit-{name}", daemon=True)
+    thread.start()
     return thread
 
 
-def running_loop() -> AbstractEventLoop | None:
-    """The event loop that is running on this thread. Asking does not import asyncio."""
-    find = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
-    return find() if find else None
+def is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
-class _BackgroundLoop:
-    """One for the whole process, started on first need.
+class ThreadPool:
+    """Runs at most `limit` jobs at once, in order. Its threads are started on first need.
 
-    It outlasts a server's stop, because a user's lock or HTTP client at module level belongs
-    to the loop that it was first used on.
+    While a job waits and there is room, one thread is on its way, and it calls the next before
+    it runs anything. So slow jobs get a thread each, and a burst of quick ones needs only a few.
     """
 
-    def __init__(self) -> None:
-        self.reset()
+    def __init__(self, limit: int, name: str) -> None:
+        self._limit, self._name = limit, name
+        self._lock = allocate_lock()
+        self._waiting: OrderedDict[Job, None] = OrderedDict()
+        self._threads = self._asleep = 0
+        self._alarms: SimpleQueue[None] = SimpleQueue()
+        self._is_closed = self._one_is_coming = False
 
-    def reset(self) -> None:
-        self._loop: AbstractEventLoop | None = None
-        self._lock = threading.Lock()
+    @property
+    def is_wanted(self) -> bool:
+        """Whether some job has to wait for another to end."""
+        with self._lock:
+            return bool(self._waiting) and not self._one_is_coming
 
-    def get(self) -> AbstractEventLoop:
-        if self._loop is None:
-            import asyncio
-
-            with self._lock:
-                if self._loop is None:
-                    loop = asyncio.new_event_loop()
-                    try:
-                        spawn(lambda: self._run_forever(loop), "loop")
-                    except RuntimeError:
-                        loop.close()
-                        raise
-                    self._loop = loop
-        return self._loop
-
-    @staticmethod
-    def _run_forever(loop: AbstractEventLoop) -> None:
-        while True:
+    def submit(self, job: Job) -> None:
+        """Queue a job. If the system refuses it a thread, this raises and the job is dropped."""
+        with self._lock:
+            self._waiting[job] = None
             try:
-                loop.run_forever()
-            except (SystemExit, KeyboardInterrupt) as error:  # asyncio lets these out of any task
-                log("a task tried to end the event loop", error)
+                self._call_thread()
+            except RuntimeError:
+                del self._waiting[job]
+                raise
+
+    async def call(self, function: Callable[[], Any]) -> Any:
+        """Await a function, as `asyncio.to_thread` does on threads that users' tools can fill."""
+        outcome, variables = Pending(), copy_context()
+
+        def job() -> None:
+            try:
+                outcome.settle(variables.run(function))
+            except BaseException as error:
+                outcome.fail(error)
+
+        try:
+            self.submit(job)
+            return await outcome.in_task()
+        finally:
+            self.withdraw(job)
+
+    def withdraw(self, job: Job) -> None:
+        """Forget a job that has not begun, so that nothing piles up behind stuck threads."""
+        with self._lock:
+            self._waiting.pop(job, None)
+
+    def close(self) -> None:
+        """Let each thread end once it has nothing to do. Jobs are still run."""
+        with self._lock:
+            self._is_closed = True
+            asleep, self._asleep = self._asleep, 0
+        for _ in range(asleep):
+            self._alarms.put(None)
+
+    def _call_thread(self) -> None:
+        """Wake or start one thread, if a job needs it. The caller holds the lock."""
+        if self._one_is_coming or not self._waiting:
+            return
+        if self._asleep:
+            self._asleep -= 1
+            self._alarms.put(None)
+        elif self._threads < self._limit:
+            spawn(self._work, self._name)
+            self._threads += 1
+        else:
+            return
+        self._one_is_coming = True
+
+    def _work(self) -> None:
+        job = self._next_job(was_called=True)
+        while job:
+            try:
+                job()
+            except BaseException as error:
+                log("internal error", error)
+            del job  # or its arguments would stay in memory while this thread sleeps
+            job = self._next_job(was_called=False)
+
+    def _next_job(self, was_called: bool) -> Job | None:
+        while True:
+            with self._lock:
+                if was_called:
+                    self._one_is_coming = False
+                if self._waiting:
+                    job = self._waiting.popitem(last=False)[0]
+                    try:
+                        self._call_thread()
+                    except RuntimeError as error:  # the job in hand must not be lost for it
+                        log(f"cannot add a {self._name} thread: {error}")
+                    return job
+                if self._is_closed:
+                    self._threads -= 1
+                    return None
+                self._asleep += 1
+            self._alarms.get()
+            was_called = True
 
 
-_background = _BackgroundLoop()
-background_loop = _background.get
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_background.reset)
+class Timers:
+    """A thread that keeps the time. It hands each job to a pool, so no job makes others late."""
+
+    def __init__(self, max_jobs: int) -> None:
+        self._pool = ThreadPool(max_jobs, "timeout")
+        self._due: dict[object, tuple[float, Job]] = {}
+        self._changed = threading.Condition(threading.Lock())
+        self._wakes_at = 0.0
+        self._has_thread, self._is_closed = True, False
+        spawn(self._keep_time, "timer")
+
+    def call_later(self, seconds: float, job: Job) -> Job:
+        """Schedule a job, and give a function that calls it off."""
+        token, when = object(), monotonic() + seconds
+        with self._changed:
+            if not self._has_thread:  # a function has outlasted its server
+                spawn(self._keep_time, "timer")
+                self._has_thread = True
+            self._due[token] = (when, job)
+            if when < self._wakes_at:
+                self._changed.notify()
+        return lambda: self._call_off(token)
+
+    def until(self, condition: Callable[[], object], seconds: float) -> Pending:
+        """Settle a `Pending` once `condition` holds or the time is up. It polls, for a stop."""
+        reached, deadline = Pending(), monotonic() + seconds
+
+        def look() -> None:
+            if condition() or monotonic() > deadline:
+                reached.settle()
+            else:
+                self.call_later(_SECONDS_BETWEEN_LOOKS, look)
+
+        look()
+        return reached
+
+    def close(self) -> None:
+        """Let the threads end once nothing is scheduled."""
+        self._pool.close()
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+
+    def _call_off(self, token: object) -> None:
+        with self._changed:
+            self._due.pop(token, None)
+            if self._is_closed:
+                self._changed.notify()
+
+    def _keep_time(self) -> None:
+        while jobs := self._wait_for_due():
+            while jobs:
+                try:
+                    self._pool.submit(jobs.pop())
+                except RuntimeError as error:
+                    log("a timeout was lost, as the system refused a thread", error)
+
+    def _wait_for_due(self) -> list[Job]:
+        """Give the jobs that are due, or none when it is time for the thread to end."""
+        with self._changed:
+            while self._due or not self._is_closed:
+                now = monotonic()
+                if due := [token for token, (when, _) in self._due.items() if when <= now]:
+                    return [self._due.pop(token)[1] for token in reversed(due)]
+                self._wakes_at = min([now + _LONGEST_SLEEP, *(t for t, _ in self._due.values())])
+                self._changed.wait(self._wakes_at - now)
+            self._has_thread = False
+            return []

@@ -17,14 +17,22 @@ ALL_KINDS: frozenset[type] = frozenset({str, int, float, bool, NoneType, list, d
 class ConversionState:
     """The state of one load or dump."""
 
-    __slots__ = ("attachments", "memo", "repair")
+    repair = True
+    #: Where a dump may leave images and the like, by their id. Without it, they are refused.
+    attachments: dict[int, tuple[int, Any]] | None = None
+    _memo: dict[Any, Any] | None = None
 
-    def __init__(self, repair: bool = True, memo: dict[Any, Any] | None = None) -> None:
-        self.repair = repair
-        #: Where a dump may leave images and the like, by their id. Without it, they are refused.
-        self.attachments: dict[int, tuple[int, Any]] | None = None
-        # Entries are keyed by id() and hold on to their value, so that no id is reused.
-        self.memo = {} if memo is None else memo
+    @property
+    def memo(self) -> dict[Any, Any]:
+        """Entries are keyed by id() and hold on to their value, so that no id is reused."""
+        if self._memo is None:  # most conversions never need it
+            self._memo = {}
+        return self._memo
+
+    def without_repair(self) -> ConversionState:
+        strict = ConversionState()
+        strict.repair, strict._memo = False, self.memo
+        return strict
 
     def read_text(self, value: Any) -> Any:
         """What a string stands for when it is read as JSON, or MISSING."""

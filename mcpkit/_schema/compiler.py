@@ -8,6 +8,7 @@ from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
+from functools import partial
 from typing import Any, ForwardRef, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError, LeftOut
@@ -130,6 +131,8 @@ class Compiler:
             codec = _redescribed(codec, text)
         member = self.field(name, codec, default, required, text)
         member.schema = metadata.edited(member.schema)
+        if not (make_default or self.output):
+            make_default = _copier(default, member.schema.get("default"))
         member.key, member.make_default = metadata.alias or name, make_default
         if self.output and metadata.sent_as:
             member.key = metadata.sent_as
@@ -368,6 +371,21 @@ def _redescribed(codec: Codec, text: str) -> Codec:
     """Put a value's description ahead of its type's, so that neither is lost."""
     of_type = codec.schema.get("description", text)
     return codec.annotated({"description": text if of_type == text else f"{text}\n{of_type}"})
+
+
+def _copier(default: Any, published: Any) -> Callable[[], Any] | None:
+    """Give a function that copies a mutable default as it is now, so that no call can change it."""
+    with suppress(TypeError):  # what cannot be hashed can be changed
+        if hash(default) != object.__hash__(default) or not isinstance(published, (list, dict)):
+            return None
+    if published is None:
+        return None
+    from copy import deepcopy
+
+    try:
+        return partial(deepcopy, deepcopy(default))
+    except TypeError:  # such as a read-only view of a dict
+        return None
 
 
 def _default_keyword(codec: Codec, default: Any) -> JSON:

@@ -139,7 +139,7 @@ class Union(Codec):
     def _search(self, value: Any, state: ConversionState, candidates: list[Codec]) -> Any:
         """The first branch that fits as it is; failing that, the only one that fits repaired."""
         failures = []
-        as_it_is = ConversionState(False, state.memo)
+        as_it_is = state.without_repair()
         for branch in candidates:
             try:
                 return branch.load(value, as_it_is)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from mcpkit._base.errors import DefinitionError, ProtocolError, ToolError
 from mcpkit._base.json import JSON
@@ -15,6 +16,7 @@ from mcpkit._features.plugin_methods import PluginMethod
 from mcpkit._features.service import Interceptor, Service
 from mcpkit._features.subscriptions import MAX_SUBSCRIBED
 from mcpkit._features.tools import Tool
+from mcpkit._protocol.exchange import exchange_of
 from mcpkit._protocol.middleware import Layer, compose, pass_on
 from mcpkit._protocol.request import CallNext, Request
 from mcpkit._schema.compiler import SchemaConfig
@@ -63,6 +65,7 @@ def include_service(parent: Service, child: Service, copies: list[BaseComponent]
         )
     parent.catalogue.check(copies)  # first, so that a clash changes nothing
     parent.included.append(child)
+    parent.catalogue.included.append(child.catalogue)
     child.is_included = True
     methods = {name: method for name, method in child.methods.items() if name not in BUILT_IN}
     parent.methods.update(methods)
@@ -70,13 +73,18 @@ def include_service(parent: Service, child: Service, copies: list[BaseComponent]
     parent.extensions.update(child.extensions)
     parent.has_method_that_logs |= child.has_method_that_logs
     for component in copies:
-        component.inherited_filters = child.filters
-        component.inherited_timeout = component.inherited_timeout or child.settings.timeout
+        component.inherited_filters = child.catalogue.filters
+        defaults = child.settings.function_defaults
+        component.inherited_options = {**defaults, **component.inherited_options}
     own, taken = set(copies), {component.original for component in copies}
 
     def tell_parent(uri: str) -> None:
         """Of what it has not taken, the parent cannot ask the child's filters."""
-        found = child.seen_with(None).find_resource(uri) if child.is_filtered else None
+        found = (
+            child.catalogue.seen_with(None).find_resource(uri)
+            if child.catalogue.is_filtered
+            else None
+        )
         if not found or found[0] in taken:
             parent.changes.resource_changed(uri)
 
@@ -102,12 +110,15 @@ class ConfinedMiddleware:
         self._layers = child.middleware.layers
 
     async def __call__(self, request: Request, call_next: CallNext) -> JSON:
-        method = request._exchange.service.methods.get(request.method)
+        exchange = exchange_of(request)
+        served = exchange.service if exchange else None
+        assert isinstance(served, Service)
+        method = served.methods.get(request.method)
         if isinstance(method, PluginMethod) and method.about:
-            await pass_on(request, method.find_tool)
-        if self._child.is_filtered and request.method != "ping":
+            await pass_on(request, partial(method.find_tool, served))
+        if self._child.catalogue.is_filtered and request.method != "ping":
             await self._let_it_look_up(request)
-        target = self._parent.target_of(request)
+        target = self._parent.catalogue.target_of(request)
         if not (target in self._own or request.method in self._methods or self._listens(request)):
             return await call_next(request)
         # The child's middleware knows its components by the names that they have there.
@@ -136,7 +147,9 @@ class ConfinedMiddleware:
             return {"tools": []}
 
         listing = Request()
-        vars(listing).update(vars(request), method="tools/list", params={}, _service=self._child)
+        vars(listing).update(
+            vars(request), method="tools/list", params={}, _catalogue=self._child.catalogue
+        )
         try:
             await compose([each for each in self._layers if each.methods is None], no_tools)(
                 listing
@@ -145,12 +158,13 @@ class ConfinedMiddleware:
             if not isinstance(error, (ToolError, ProtocolError)):
                 log("an included server's middleware failed, so its parts are hidden", error)
             # Around its target, the middleware will run again, and can then say why it refuses.
-            request._hide(self._own - {self._parent.target_of(request, filtered=False)})
+            target = self._parent.catalogue.target_of(request, filtered=False)
+            request._hide(c for c in self._own if c is not target)
 
     def _listens(self, request: Request) -> bool:
         match request.method, request.params:
             case "subscriptions/listen", {"notifications": {"resourceSubscriptions": list(uris)}}:
-                visible = self._parent.seen_with(request)
+                visible = self._parent.catalogue.seen_with(request)
                 # A longer list is refused further on.
                 found = (visible.find_resource(str(uri)) for uri in uris[:MAX_SUBSCRIBED])
                 return any(each and each[0] in self._own for each in found)
@@ -161,8 +175,8 @@ class ConfinedMiddleware:
 def _seen_from(
     service: Service, request: Request, rename: Callable[[str], str] | None
 ) -> Iterator[None]:
-    before, service_before = request.params, request._service
-    request._service = service
+    before, catalogue_before = request.params, request._catalogue
+    request._catalogue = service.catalogue
     if rename and request.method == "completion/complete":
         request.params = {**before, "ref": {**before["ref"], "name": rename(before["ref"]["name"])}}
     elif rename:
@@ -170,6 +184,6 @@ def _seen_from(
     try:
         yield
     finally:
-        request._service = service_before
+        request._catalogue = catalogue_before
         if rename:
             request.params = before

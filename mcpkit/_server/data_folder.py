@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary, finalize
 
 from mcpkit._features.service import Service
 from mcpkit._protocol.exchange import current_exchange
-from mcpkit._runtime.lifecycle import starting_runtime
+from mcpkit._protocol.runtime import starting_runtime
 
 #: One for each server, so that a test can stop it, start it again and find what it kept.
 _temporary: WeakKeyDictionary[Service, Path] = WeakKeyDictionary()

@@ -10,7 +10,9 @@ from typing import Any, TypedDict
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.log import log
 from mcpkit._features.service import Service
-from mcpkit._runtime.threads import running_loop
+from mcpkit._runtime.loops import running_loop
+from mcpkit._schema.problems import nearest
+from mcpkit._server.mistakes import UnknownKeyword
 
 _RESTRICTING_VARIABLES = [
     f"MCPKIT_{flag}" for flag in ("READ_ONLY", "ONLY", "EXCLUDE", "ISSUER", "VERIFY", "TOKEN_ENV")
@@ -51,7 +53,7 @@ def run(service: Service, asgi: Callable[..., Any], transport: str, options: Run
     else:
         from mcpkit._http.serving import serve_http
 
-        serve_http(*_http_arguments(service, asgi, options))
+        serve_http(service, *_http_arguments(service, asgi, options))
 
 
 async def run_async(
@@ -68,23 +70,27 @@ async def run_async(
     if transport == "stdio":
         from mcpkit._stdio.serving import serve_stdio_async
 
-        await serve_until_signal(serve_stdio_async(service), hurry=True)
+        await serve_until_signal(serve_stdio_async(service), has_deadline=True)
     else:
         from mcpkit._http.serving import serve_http_async
 
         await serve_until_signal(
-            serve_http_async(*_http_arguments(service, asgi, options)), hurry=False
+            serve_http_async(*_http_arguments(service, asgi, options)), has_deadline=False
         )
 
 
 def _check(transport: str, options: RunOptions) -> None:
+    for name in sorted(options.keys() - RunOptions.__optional_keys__):
+        raise UnknownKeyword(
+            f"run has no keyword {name!r}{nearest(name, RunOptions.__optional_keys__)}"
+        )
     if transport not in ("stdio", "http"):
         raise DefinitionError(f'the transport is "stdio" or "http", not {transport!r}')
     if transport == "stdio":
-        from mcpkit._stdio.wire import claim_wire
+        from mcpkit._stdio.streams import claim_wire
 
         claim_wire()  # before any warning, which a handler might write to stdout
-        if (options["host"], options["port"]) != ("127.0.0.1", 8000):
+        if _address(options) != _address({}):
             log('serving on stdio; for host and port to apply, call run("http", ...)')
     _warn_of_second_import()
     for name in filter(os.environ.get, _RESTRICTING_VARIABLES):
@@ -109,6 +115,10 @@ def _warn_of_second_import() -> None:
 def _http_arguments(
     service: Service, asgi: Callable[..., Any], options: RunOptions
 ) -> tuple[Any, str, int, bool]:
-    app = asgi(allowed_origins=options["allowed_origins"], allowed_hosts=options["allowed_hosts"])
-    may_be_exposed = options["allow_unauthenticated"] or service.auth is not None
-    return app, options["host"], options["port"], may_be_exposed
+    origins, hosts = options.get("allowed_origins", ()), options.get("allowed_hosts", ())
+    may_be_exposed = options.get("allow_unauthenticated", False) or service.auth is not None
+    return asgi(allowed_origins=origins, allowed_hosts=hosts), *_address(options), may_be_exposed
+
+
+def _address(options: RunOptions) -> tuple[str, int]:
+    return options.get("host", "127.0.0.1"), options.get("port", 8000)

@@ -17,13 +17,13 @@ from mcpkit._features.methods import BUILT_IN
 from mcpkit._features.plugin_methods import PluginMethod
 from mcpkit._features.prompts import Prompt
 from mcpkit._features.resources import Resource, ResourceOptions
-from mcpkit._features.service import Service
+from mcpkit._features.service import Hook, Service
 from mcpkit._features.tools import Tool, ToolOptions
 from mcpkit._functions.function import Depends, Function, Provider, blamed_on
 from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.middleware import Layer
 from mcpkit._protocol.request import CallNext, Component, Principal, Request
-from mcpkit._protocol.settings import Settings
+from mcpkit._protocol.runtime import Settings
 from mcpkit._protocol.signing import Signer
 from mcpkit._schema.compiler import RegisteredType, SchemaConfig
 from mcpkit._schema.signature import Signature
@@ -61,9 +61,11 @@ class Server:
         max_message_bytes: The largest incoming message.
         max_depth: The deepest nesting in an incoming message.
         max_pending: Requests in progress, from their first byte to their reply's last.
-        max_threads: Sync functions running at once.
+        max_threads: Parallel functions running at once.
         question_timeout: Seconds that a client has to answer a question.
         timeout: Seconds until a call fails, for each tool that sets no `timeout` of its own.
+        parallel: Let sync functions overlap, on a pool of threads. By default they take turns.
+        replay: After a question, run a function again from the top. By default it pauses.
     """
 
     @naming_remedies
@@ -88,6 +90,8 @@ class Server:
         max_threads: int = 64,
         question_timeout: float = 600,
         timeout: float | None = None,
+        parallel: bool | None = None,
+        replay: bool | None = None,
     ) -> None:
         limits = without_none(
             page_size=page_size,
@@ -101,13 +105,19 @@ class Server:
         for setting, limit in limits.items():
             if not isinstance(limit, (int, float)) or not limit > 0:
                 raise DefinitionError(f"{setting} must be a number above 0, not {limit!r}")
+        for setting, switch in without_none(parallel=parallel, replay=replay).items():
+            if not isinstance(switch, bool):
+                raise DefinitionError(f"{setting} must be True or False, not {switch!r}")
         if cache_scope not in ("private", "public") or cache_ttl < 0:
             raise DefinitionError('cache_scope is "private" or "public", and cache_ttl at least 0')
         settings = Settings()
         settings.identity = without_none(name=name, version=str(version), title=title, icons=icons)
         settings.instructions, settings.mask_errors = instructions, mask_errors
         settings.cache_ttl, settings.cache_scope = cache_ttl, cache_scope
-        vars(settings).update({"page_size": None, "timeout": None, **limits})
+        settings.function_defaults = without_none(
+            timeout=limits.pop("timeout", None), parallel=parallel, replay=replay
+        )
+        vars(settings).update({"page_size": None, **limits})
         self.name = name
         #: The file that defines this server, if one does. It tells servers of one name apart.
         self.source = file_of(sys._getframe(2).f_globals)
@@ -223,7 +233,7 @@ class Server:
         signature = Signature(function)
         if signature.is_async or not takes(function, 2):
             raise DefinitionError(f"{signature}: a filter is a sync `def (component, request)`")
-        self._service.filters.append(function)
+        self._service.catalogue.filters.append(function)
         return function
 
     @overload
@@ -325,16 +335,25 @@ class Server:
         self._service.extensions[identifier] = dict(settings or {})
 
     def intercept(
-        self, hook: Callable[..., Any], /, *, when: Callable[[Callable[..., Any]], object]
+        self,
+        hook: Callable[..., Any],
+        /,
+        *,
+        when: Callable[[Callable[..., Any]], object],
+        in_turn: bool = False,
     ) -> None:
         """Let `hook(ctx, function, definition)` answer for the tools whose function passes `when`.
 
         It runs once a call is authorized, valid and confirmed. If it returns None, the tool runs.
+        A sync hook runs beside the tools, or with `in_turn` takes turns as they do.
         """
         function = Function.for_callback(hook, 3)
-        self._service.interceptors.append(
-            lambda tool: (function, tool.definition) if when(tool.signature.function) else None
-        )
+
+        def hook_for(tool: BaseComponent) -> Hook | None:
+            is_wanted = when(tool.signature.function)
+            return Hook(function, tool.definition, in_turn) if is_wanted else None
+
+        self._service.interceptors.append(hook_for)
 
     def submit(
         self,
@@ -356,52 +375,19 @@ class Server:
         return submit(self._service, method, params, principal, on_notification, is_remote)
 
     def run(
-        self,
-        transport: Literal["stdio", "http"] = "stdio",
-        *,
-        host: str = "127.0.0.1",
-        port: int = 8000,
-        allowed_origins: Iterable[str] = (),
-        allowed_hosts: Iterable[str] = (),
-        allow_unauthenticated: bool = False,
+        self, transport: Literal["stdio", "http"] = "stdio", **options: Unpack[running.RunOptions]
     ) -> None:
-        """Serve until the input ends or a signal comes. The keywords are for HTTP.
+        """Serve until the input ends or a signal comes.
 
         Args:
             transport: "stdio" for a host that starts this process, or Streamable HTTP.
-            host: The address to listen on.
-            port: The port to listen on. With 0, the system chooses.
-            allowed_origins: The origins of web pages that may call.
-            allowed_hosts: Further values of the header `Host` to accept, as behind a proxy.
-            allow_unauthenticated: Listen beyond loopback even though there is no `auth`.
         """
-        options = running.RunOptions(
-            host=host,
-            port=port,
-            allowed_origins=allowed_origins,
-            allowed_hosts=allowed_hosts,
-            allow_unauthenticated=allow_unauthenticated,
-        )
         running.run(self._service, self.asgi, transport, options)
 
     async def run_async(
-        self,
-        transport: Literal["stdio", "http"] = "stdio",
-        *,
-        host: str = "127.0.0.1",
-        port: int = 8000,
-        allowed_origins: Iterable[str] = (),
-        allowed_hosts: Iterable[str] = (),
-        allow_unauthenticated: bool = False,
+        self, transport: Literal["stdio", "http"] = "stdio", **options: Unpack[running.RunOptions]
     ) -> None:
         """As `run`, with async functions on the caller's event loop. Cancelling it stops it."""
-        options = running.RunOptions(
-            host=host,
-            port=port,
-            allowed_origins=allowed_origins,
-            allowed_hosts=allowed_hosts,
-            allow_unauthenticated=allow_unauthenticated,
-        )
         await running.run_async(self._service, self.asgi, transport, options)
 
     def asgi(

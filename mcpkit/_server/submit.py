@@ -5,67 +5,108 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError, wait
 from contextlib import suppress
-from functools import partial
+from contextvars import copy_context
+from threading import Event
+from typing import Any
+from weakref import ref
 
 from mcpkit._base.json import JSON, copy
 from mcpkit._features.service import Service
 from mcpkit._protocol.exchange import Exchange, current_exchange
 from mcpkit._protocol.in_process import InProcessChannel
 from mcpkit._protocol.request import Principal
+from mcpkit._protocol.runtime import ServerRuntime, starting_runtime
 from mcpkit._protocol.session import Session
 from mcpkit._runtime.admission import Admission
-from mcpkit._runtime.executor import Run
-from mcpkit._runtime.lifecycle import Runtime, starting_runtime
-from mcpkit._runtime.pool import Seat, current_seat
-from mcpkit._runtime.timers import Timers
-
-#: How long a request stays queued before we take it that its caller waits in some way unknown.
-_SECONDS_UNTIL_LENDING = 1
+from mcpkit._runtime.executor import Executor, Run, work_towards
+from mcpkit._runtime.interrupts import Interrupted
+from mcpkit._runtime.lifecycle import SHUTTING_DOWN
+from mcpkit._runtime.loops import running_loop
+from mcpkit._runtime.pending import Pending
 
 
 class SubmittedRequest(Future[JSON]):
-    """A future that no wait can hang on. A caller that holds a worker lends it to the request."""
+    """A future whose request runs within the turn of a function that waits for it."""
 
-    def __init__(self, session: Session, timers: Timers) -> None:
+    def __init__(self, executor: Executor, outcome: Pending) -> None:
         super().__init__()
-        self._session, self._timers = session, timers
+        self.executor, self.outcome = executor, outcome
+        self._waiters = _Waiters(self)
 
     def result(self, timeout: float | None = None) -> JSON:
-        self._before_waiting(timeout)
-        return super().result(timeout)
+        self._wait(timeout)
+        return super().result(0)
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self._before_waiting(timeout)
-        return super().exception(timeout)
+        self._wait(timeout)
+        return super().exception(0)
 
-    def _before_waiting(self, timeout: float | None) -> None:
-        if timeout is None and any(run.needs_this_thread() for run in self._runs()):
+    def add_done_callback(self, fn: Callable[[Future[JSON]], object]) -> None:
+        super().add_done_callback(fn)
+        # `wrap_future` under `asyncio.run`: the function keeps the turn as it awaits this.
+        loop = running_loop()
+        if loop and loop is not self.executor.loop and self.executor.turns.is_held_here:
+            loop.call_soon(wait, [self])
+
+    def _wait(self, timeout: float | None) -> None:
+        if self.done():
+            return
+        if (
+            timeout is None
+            and running_loop()
+            and any(map(self._needs_this_loop, self.executor.runs.copy()))
+        ):
             raise RuntimeError(
                 "the submitted request needs the very thread that would wait for it; "
                 "in an async function, use `await asyncio.wrap_future(future)`"
             )
-        if seat := current_seat.get():
-            while True:  # the system may yet refuse the thread that the request counts on
-                for run in self._runs():
-                    run.borrow(seat)
-                if timeout is not None or wait([self], _SECONDS_UNTIL_LENDING).done:
-                    return
-        elif not (current_exchange.get() or starting_runtime.get()):
-            self._lend_later(None)  # this may be a thread that a tool has started, and waits for
+        wait([self], timeout)
 
-    def _lend_later(self, seat: Seat | None) -> None:
-        for run in self._runs():
-            if run.is_queued:
-                lend = partial(run.borrow, seat)
-                try:
-                    run.then(self._timers.call_later(_SECONDS_UNTIL_LENDING, lend))
-                except RuntimeError:  # there is no thread to keep the time
-                    lend()
+    def _needs_this_loop(self, run: Run) -> bool:
+        turns = self.executor.turns
+        is_lent = run.place == "main" and turns.taker is None and not turns.is_held_here
+        needs_loop = self.outcome in run.outcomes and (run.place == "loop" or is_lent)
+        return needs_loop and running_loop() is self.executor.event_loop
 
-    def _runs(self) -> list[Run]:
-        request = self._session.requests_by_id.get(0)
-        steps = request.steps[:] if isinstance(request, Exchange) else []
-        return [step for step in steps if isinstance(step, Run)]
+
+class _Waiters(list[Any]):
+    """Where `concurrent.futures.wait` and `as_completed` leave the event that they wait on."""
+
+    def __init__(self, future: SubmittedRequest) -> None:
+        self._future = ref(future)
+
+    def append(self, waiter: Any) -> None:
+        if type(waiter.event) is Event:
+            waiter.event = _TurnTakingEvent()
+        waiter.event.futures.append(self._future())
+        super().append(waiter)
+
+
+class _TurnTakingEvent:
+    """A `threading.Event` whose `wait` lets this thread run the requests that it waits for."""
+
+    def __init__(self) -> None:
+        self.futures: list[SubmittedRequest] = []
+        self._is_set = Pending()
+
+    def set(self) -> None:
+        self._is_set.settle()
+
+    def clear(self) -> None:
+        self._is_set = Pending()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        executor, over = self.futures[0].executor, Pending()
+        self._is_set.then(over.settle)
+        if timeout is not None and not over.done:
+            over.then(executor.timers.call_later(timeout, over.settle))
+        try:
+            executor.block(over, {future.outcome for future in self.futures})
+        except Interrupted:
+            for future in self.futures:
+                future.cancel()
+            raise
+        return self._is_set.done
 
 
 def submit(
@@ -82,7 +123,8 @@ def submit(
     # With a count of its own: its caller may hold the very place that it would wait for.
     admission = Admission(service.settings.max_pending)
     channel = InProcessChannel(runtime, admission, principal, on_notification)
-    channel.from_client, channel.cannot_ask = False, "the request was submitted by a plugin"
+    channel.from_client = False
+    channel.cannot_ask = channel.cannot_pause = "it runs as a task, or was submitted by a plugin"
     if caller and caller.runtime is runtime:
         channel.is_remote = caller.channel.is_remote
     else:
@@ -91,10 +133,10 @@ def submit(
         channel.is_remote = is_remote
     if caller:
         channel.caller = caller.channel.caller or caller.view
-    future = SubmittedRequest(session, runtime.executor.timers)
+    future = SubmittedRequest(runtime.executor, channel.result)
 
     def abandon() -> None:
-        session.abandon("The server is shutting down")
+        session.abandon(SHUTTING_DOWN)
 
     def report() -> None:
         runtime.unfinished.discard(abandon)
@@ -113,16 +155,16 @@ def submit(
 
     runtime.unfinished.add(abandon)
     channel.result.then(report)
-    future.add_done_callback(on_done)
-    service.receive(request, session, channel)
-    if seat := current_seat.get():
-        future._lend_later(seat)
+    Future.add_done_callback(future, on_done)
+    variables = copy_context()
+    variables.run(work_towards, channel.result)
+    variables.run(service.receive, request, session, channel)
     if runtime not in service.runtimes:  # it has stopped meanwhile
         abandon()
     return future
 
 
-def _runtime_for(service: Service, caller: Exchange | None) -> Runtime:
+def _runtime_for(service: Service, caller: Exchange | None) -> ServerRuntime:
     """The caller's own. For a thread that came from nowhere, the least trusting."""
     runtimes = service.runtimes[::-1]
     if not runtimes:

@@ -3,51 +3,46 @@
 from __future__ import annotations
 
 from mcpkit._features.service import Service
-from mcpkit._runtime.main_thread import TICK, MainThread
-from mcpkit._runtime.pending import Pending
-from mcpkit._runtime.signals import despite_cancellation
-from mcpkit._stdio.transport import StdioTransport
-from mcpkit._stdio.wire import claim_wire
+from mcpkit._runtime.exits import exit_soon
+from mcpkit._runtime.pending import run_to_end
+from mcpkit._runtime.signals import MainThread, despite_cancellation
+from mcpkit._stdio.streams import claim_wire
+from mcpkit._stdio.transport import SECONDS_AFTER_SIGNAL, StdioTransport
 
 
 def serve_stdio(service: Service) -> None:
-    runtime = service.new_runtime(is_remote=False)
-    main = MainThread(runtime)
-    transport = StdioTransport(service, runtime, claim_wire(), main.stop)
-    try:
-        main.serve(
-            service.start(runtime, on_loop=False),
-            on_started=transport.start_reading,
-            on_tick=transport.check_output,
-            on_stop=lambda: transport.shut_down().wait(TICK),
-        )
-    finally:
-        transport.shut_down()  # after an exception too, so that its threads end
+    wire, runtime = claim_wire(), service.new_runtime_on_this_thread(is_remote=False)
+    transport = StdioTransport(service, runtime, wire, on_giving_up=lambda: exit_soon(0))
+
+    def on_signal(status: int) -> None:
+        exit_soon(status)
+        transport.close(within=SECONDS_AFTER_SIGNAL)
+
+    with MainThread(on_signal) as main_thread:
+        try:
+            run_to_end(service.start(runtime, on_loop=False))
+            main_thread.signals.take()  # again, as a lifespan may have set a handler
+            transport.start_reading()
+            runtime.executor.block(transport.closed)
+        finally:
+            transport.close(within=0).wait()
+            run_to_end(runtime.stop(on_loop=False))
 
 
 async def serve_stdio_async(service: Service) -> None:
     import asyncio
 
-    runtime, stopped = service.new_runtime(is_remote=False), Pending()
-    loop = runtime.executor.loop = asyncio.get_running_loop()
-    transport = StdioTransport(service, runtime, claim_wire(), stopped.settle)
-
-    async def watch_output() -> None:
-        while True:
-            await asyncio.sleep(TICK)
-            transport.check_output()
+    wire, runtime = claim_wire(), service.new_runtime(is_remote=False)
+    runtime.executor.loop = asyncio.get_running_loop()
+    transport = StdioTransport(service, runtime, wire)
 
     async def shut_down() -> None:
-        replied, deadline = transport.shut_down(), loop.time() + 2 * TICK
-        while (not replied.is_set() or runtime.executor.is_busy) and loop.time() < deadline:
-            await asyncio.sleep(0.002)  # cancelled functions get a moment to close their providers
+        await transport.close(within=SECONDS_AFTER_SIGNAL).in_task()
         await runtime.stop(on_loop=True)
 
-    await service.start(runtime, on_loop=True)
-    watcher = loop.create_task(watch_output())
     try:
+        await service.start(runtime, on_loop=True)
         transport.start_reading()
-        await stopped.in_task()
+        await transport.closed.in_task()
     finally:
-        watcher.cancel()
         await despite_cancellation(shut_down())

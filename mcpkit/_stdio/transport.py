@@ -1,59 +1,74 @@
-"""Reading messages from stdin, and handing them to the service.
+"""Lines in from stdin to the service, and its replies out to stdout.
 
-Replies are written by whichever thread has them. The reader alone never writes or waits for a
-function, so that a ping, a cancellation and the end of the input are always heard.
+Replies are written by whichever thread has them. The reader alone never writes, and never runs
+or waits for a function, so that a ping, a cancellation and the end of the input are always heard.
 """
 
 from __future__ import annotations
 
 import os
+import stat
 import threading
-import time
+from _queue import SimpleQueue
 from collections import deque
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
-from typing import Any
+from time import monotonic
+from typing import Any, NamedTuple
 
 from mcpkit._base.errors import ProtocolError
 from mcpkit._base.log import announce, log
 from mcpkit._features.service import Service
-from mcpkit._protocol.dispatch import refuse
+from mcpkit._protocol.dispatch import parse, refuse
 from mcpkit._protocol.exchange import Channel
-from mcpkit._protocol.jsonrpc import Unreadable, count_requests, out_of_memory, parse, too_large
+from mcpkit._protocol.jsonrpc import Unreadable, count_requests, too_large
+from mcpkit._protocol.runtime import ServerRuntime
 from mcpkit._protocol.session import Session
-from mcpkit._runtime.executor import Run
-from mcpkit._runtime.lifecycle import Runtime
-from mcpkit._runtime.pool import ThreadPool
+from mcpkit._runtime.lifecycle import SHUTTING_DOWN
+from mcpkit._runtime.pending import Pending, drive
 from mcpkit._runtime.threads import Job, spawn
-from mcpkit._stdio.wire import Outbox, Oversized, Wire
 
-#: At the end of the input: seconds in which nothing finishes, after which the rest is failed.
-PATIENCE = 5.0
-_WATCH_TICK = 0.001
-_TICKS_BEFORE_RESTING = 50
+#: Once the host has left: seconds in which nothing finishes, after which the rest is interrupted.
+PATIENCE = 30.0
+#: Hosts leave a server half a second after their signal.
+SECONDS_AFTER_SIGNAL = 0.3
+_SECONDS_FOR_LAST_REPLIES = _SECONDS_BETWEEN_CHECKS = 0.5
+_UNFINISHED = "The input ended, and this request did not finish"
+
+_CHUNK = 1 << 16
+_KEPT_OF_OVERSIZED = 512
+#: White space, and the byte order marks and end-of-file marks that saved files bring.
+_BLANK = b" \t\r\0\xef\xbb\xbf\x1a"
+#: A longer line is written piece by piece, so that sending it needs no copy of it.
+_SLICE = 1 << 20
+#: Beyond these, a sender writes the waiting lines itself, and so waits for a host that is slow.
+_MAX_WAITING_LINES = 256
+_MAX_WAITING_LENGTH = 4096
 
 
 class StdioTransport(Channel):
-    """The one client of a stdio server. `stop(forced)` is called when there is no more to do."""
+    """The one client of a stdio server. `closed` is settled when there is no more to do.
+
+    `on_giving_up` is called if a call had to be interrupted after the host left.
+    """
 
     stays_open = True
 
     def __init__(
-        self, service: Service, runtime: Runtime, wire: Wire, stop: Callable[[bool], object]
+        self, service: Service, runtime: ServerRuntime, wire: Wire, on_giving_up: Job = bool
     ) -> None:
         self.runtime, self.admission = runtime, runtime.admission
-        self._service, self._wire, self._stop = service, wire, stop
-        self._session = Session()
-        self._writer = ThreadPool(1, "writer")
-        self._outbox = Outbox(wire, self._writer.submit, self.admission.release, lambda: stop(True))
+        self.closed = Pending()
+        self._service, self._wire, self._on_giving_up = service, wire, on_giving_up
+        self._session, self._timers = Session(), runtime.executor.timers
+        self._outbox = Outbox(wire, self.admission.release, on_broken=self.close)
         #: Those of whoever started the server, which its functions see.
         self._variables = copy_context()
-        self._watchdog = ReaderWatchdog(self._read_in_context, runtime.executor.workers)
-        #: The thread that is reading, unless it is away on an inline job.
         self._reader: int | None = None
-        self._is_stopped = self._gave_up = False
-        self._must_close, self._has_closed = threading.Event(), threading.Event()
+        self._closing = threading.Lock()
+        self._deadline = float("inf")
+        self._call_off_check: Job = bool
 
     # The way back
 
@@ -61,7 +76,7 @@ class StdioTransport(Channel):
         self._outbox.put(text, is_reply=False)
 
     def flush(self) -> None:
-        if threading.get_ident() == self._reader:
+        if threading.get_ident() == self._reader or self._closing.locked():
             self._outbox.flush_later()
         else:
             self._outbox.flush(more_may_follow=self.admission.load > 2)
@@ -76,199 +91,253 @@ class StdioTransport(Channel):
     # Reading
 
     def start_reading(self) -> None:
-        def read_in_turn() -> None:
-            self._wire.turn_to_read.acquire()
-            self._read_in_context()
-
         if os.isatty(self._wire.source):
             announce("waiting for JSON-RPC on stdin, a message a line (Ctrl-C ends it)")
-        spawn(self._fail_the_rest, "closing")  # now, as the system may grant no thread later
-        spawn(read_in_turn, "reader")
-
-    def _read_in_context(self) -> None:
-        self._variables.copy().run(self._read)
+        spawn(lambda: self._variables.run(self._read), "reader")
+        self._check_output()
 
     def _read(self) -> None:
-        """Two threads take turns at this; see `ReaderWatchdog`."""
         wire, limit = self._wire, self._service.settings.max_message_bytes
         self._reader = threading.get_ident()
-        while not self._is_stopped and (line := wire.read_line(limit)) is not None:
-            try:
-                inline_job = self._receive(line)
-            except Exception as error:
-                log("a message was lost", error)
-                continue
-            del line
-            if inline_job:
-                self._reader = None
-                if not self._watchdog.run_inline(inline_job):
-                    return
-                self._reader = threading.get_ident()
-                del inline_job
-        wire.turn_to_read.release()
-        try:
-            if not self._is_stopped:
-                self._finish_the_rest()
-        finally:
-            self._reader = None
-            self._stop(self._gave_up)
+        with wire.turn_to_read:
+            while not self._closing.locked() and (line := wire.read_line(limit)) is not None:
+                try:
+                    self._receive(line)
+                except Exception as error:
+                    log("a message was lost", error)
+                del line
+        self._reader = None
+        self.close()
 
-    def _receive(self, line: bytes | Oversized) -> Job | None:
-        """Hand a line to the service. Gives a job if this thread should run it itself."""
-        message = self._parse(line)
+    def _receive(self, line: bytes | Oversized) -> None:
+        settings = self._service.settings
+        try:
+            if isinstance(line, Oversized):
+                raise too_large(settings.max_message_bytes, line.head, line.tail)
+            message = parse(line, settings.max_depth)
+        except Unreadable as error:
+            message = error
         if not self._admit(message):
             self._wire.put_back(line)
         elif isinstance(message, Unreadable):
             refuse(message, self._session, self)
-        elif step := self._service.begin(message, self._session, self):
-            # The shortcut: waking a worker takes longer than all the rest of a small call.
-            if (
-                isinstance(step, Run)
-                and step.place == "worker"
-                and not self._wire.has_more
-                and self._watchdog.may_run_inline()
-            ):
-                return step.run_here
-            step.start()
-        return None
-
-    def _parse(self, line: bytes | Oversized) -> Any:
-        settings = self._service.settings
-        if isinstance(line, Oversized):
-            if line.is_over_limit:
-                return too_large(settings.max_message_bytes, line.head, line.tail)
-            return out_of_memory(line.head, line.tail)
-        try:
-            return parse(line, settings.max_depth)
-        except Unreadable as error:
-            return error
+        else:
+            self._service.receive(message, self._session, self)
 
     def _admit(self, message: Any) -> bool:
-        """Wait for room, and count the message. False if the server has stopped meanwhile."""
-        admission = self.admission
-        if type(message) is not list and not self._is_stopped and admission.admit():
+        """Wait for room, and count the message. Give False if the server has stopped meanwhile."""
+        admission, is_closing = self.admission, self._closing.locked
+        if type(message) is not list and not is_closing() and admission.admit():
             return True
         is_ping = type(message) is dict and message.get("method") == "ping"
         requests = 0 if is_ping else min(count_requests(message), admission.limit)
-        has_room = (
-            partial(admission.has_room, requests) if requests else admission.has_room_for_small_talk
-        )
-        while not admission.wait_until(lambda: self._is_stopped or has_room(), PATIENCE):
+        has_room = partial(admission.has_room, requests)
+        fits = has_room if requests else admission.has_room_for_control_message
+        while not admission.wait_until(lambda: is_closing() or fits(), PATIENCE):
             if self._wire.input_has_ended() and not self._outbox.is_writing:
-                self._give_up()
-        if self._is_stopped:
+                self._session.abandon(_UNFINISHED)
+        if is_closing():
             return False
         admission.hold()
         return True
 
     # Ending
 
-    def _finish_the_rest(self) -> None:
-        self._session.on_end_of_input()
-        while not self.admission.wait_until(lambda: self.admission.is_empty, PATIENCE):
-            if self._is_stopped or not self._outbox.is_writing:
-                self._give_up()
-                break
-        self._outbox.write()
-
-    def _give_up(self) -> None:
-        self._gave_up = True
-        self._session.abandon("The input ended, and this request did not finish")
-
-    def check_output(self) -> None:
+    def _check_output(self) -> None:
         if self._wire.output_is_closed():
-            self._stop(True)
+            self.close()
+        elif not self._closing.locked():
+            self._call_off_check = self._timers.call_later(
+                _SECONDS_BETWEEN_CHECKS, self._check_output
+            )
 
-    def shut_down(self) -> threading.Event:
-        """Fail what still runs, on a thread, as the host may have stopped reading.
+    def close(self, within: float = float("inf")) -> Pending:
+        """Stop reading, let the calls finish, and interrupt those that take too long."""
+        self._deadline = min(self._deadline, monotonic() + within)
+        if self._closing.acquire(blocking=False):
+            drive(self._close())
+        return self.closed
 
-        The event is set once those replies are out.
-        """
-        self._is_stopped = True
-        self.admission.wake()
-        self._watchdog.close()
-        self._writer.close()
-        self._service.changes.stop_listening(self._session)
-        self._must_close.set()
-        return self._has_closed
+    async def _close(self) -> None:
+        admission, session = self.admission, self._session
+        try:
+            self._call_off_check()
+            admission.wake()
+            session.on_end_of_input()
+            self.runtime.withdraw_questions()
+            while (held := admission.held) and monotonic() < self._deadline:
+                await self._timers.until(partial(self._has_changed, held), PATIENCE)
+                if not (self._has_changed(held) or self._outbox.is_writing):
+                    self._on_giving_up()
+                    session.abandon(_UNFINISHED)
+                    break
+            self._service.changes.stop_listening(session)
+            session.abandon(SHUTTING_DOWN)
+            self.runtime.interrupt()
+            await self._timers.until(lambda: self._outbox.is_empty, _SECONDS_FOR_LAST_REPLIES)
+        finally:
+            self._outbox.close()
+            self.closed.settle()
 
-    def _fail_the_rest(self) -> None:
-        self._must_close.wait()
-        self._session.on_end_of_input()
-        self._session.abandon("The server is shutting down")
-        self._outbox.write()
-        self._has_closed.set()
+    def _has_changed(self, held: int) -> bool:
+        return self.admission.held != held or monotonic() >= self._deadline
 
 
-class ReaderWatchdog:
-    """Lets the reader run a function itself, with a second thread ready to read in its place.
+class Oversized(NamedTuple):
+    """The two ends of a line that was not kept, where its id may be found."""
 
-    If the function lasts beyond a tick, the second thread becomes the reader, and the first
-    becomes the watchdog once it is done. Two threads are enough, because until then the pool
-    counts that function as running, and so no other is run inline.
+    head: bytes
+    tail: bytes
+
+
+class Wire:
+    """The process's real input and output. It outlasts any one server that uses it."""
+
+    def __init__(self, source: int, sink: int) -> None:
+        self.source, self.sink = source, sink
+        #: Held by the server that reads. A blocked read cannot be called off, so the reader of
+        #: a stopped server keeps it until a line comes, and then puts that line back.
+        self.turn_to_read = threading.Lock()
+        self._lines: deque[bytes | Oversized] = deque()
+        self._partial = bytearray()
+        self._skipped: Oversized | None = None
+        self._has_ended = False
+
+    def read_line(self, limit: int) -> bytes | Oversized | None:
+        """The next line that is not blank, or None at the end of the input."""
+        while not self._lines:
+            if self._has_ended:
+                return None
+            try:
+                chunk = os.read(self.source, _CHUNK)
+            except OSError:  # Windows reports a closed pipe as an error
+                chunk = b""
+            self._has_ended = not chunk
+            *complete, rest = (chunk or b"\n").split(b"\n")
+            for piece in complete:
+                line = (
+                    self._end_line(piece, limit) if self._partial or len(piece) > limit else piece
+                )
+                if not isinstance(line, bytes) or len(line) > 200 or line.strip(_BLANK):
+                    self._lines.append(line)
+            if rest:
+                self._extend_line(rest, limit)
+        return self._lines.popleft()
+
+    def put_back(self, line: bytes | Oversized) -> None:
+        self._lines.appendleft(line)
+
+    def _extend_line(self, piece: bytes, limit: int) -> None:
+        if not self._skipped and len(self._partial) + len(piece) <= limit:
+            self._partial += piece
+            return
+        if not self._skipped:
+            head = (self._partial[:_KEPT_OF_OVERSIZED] + piece)[:_KEPT_OF_OVERSIZED]
+            self._skipped = Oversized(bytes(head), b"")
+        self._partial = (self._partial[-_KEPT_OF_OVERSIZED:] + piece)[-_KEPT_OF_OVERSIZED:]
+
+    def _end_line(self, piece: bytes, limit: int) -> bytes | Oversized:
+        self._extend_line(piece, limit)
+        line = bytes(self._partial)
+        skipped, self._skipped, self._partial = self._skipped, None, bytearray()
+        return skipped._replace(tail=line) if skipped else line
+
+    def write(self, data: bytes) -> None:
+        written = os.write(self.sink, data)
+        while written < len(data):
+            written += os.write(self.sink, memoryview(data)[written:])
+
+    def input_has_ended(self) -> bool:
+        """Whether nothing will be added to what is there to read."""
+        return stat.S_ISREG(os.fstat(self.source).st_mode) or _is_hung_up(self.source)
+
+    def output_is_closed(self) -> bool:
+        return _is_hung_up(self.sink)
+
+
+class Outbox:
+    """Lines on their way to the wire, from any thread, in order.
+
+    A write hands the interpreter to another thread, which costs more than a small call. So in
+    a burst, short lines are left to a writer thread, which takes them together.
     """
 
-    def __init__(self, read: Job, workers: ThreadPool) -> None:
-        self._read, self._workers = read, workers
-        #: Has an item while the reader is away. Whichever thread takes it out does the reading.
-        self._away: deque[None] = deque()
-        self._jobs_begun = 0
-        self._alert = threading.Event()
-        self._is_started = self._is_closed = False
-        self._is_resting = True
+    def __init__(self, wire: Wire, on_replied: Callable[[int], object], on_broken: Job) -> None:
+        self._wire, self._on_replied, self._on_broken = wire, on_replied, on_broken
+        #: A None follows each line that is a reply.
+        self._lines: deque[str | None] = deque()
+        self._writing = threading.Lock()
+        self._is_due = self._has_long_line = False
+        #: True when there is something to write, and False when the writer is to end.
+        self._orders: SimpleQueue[bool] = SimpleQueue()
+        spawn(self._write_when_due, "writer")
 
-    def may_run_inline(self) -> bool:
-        """If so, the caller has taken a worker's place, and must call `run_inline`."""
-        if not self._is_started:
-            try:
-                spawn(lambda: self._watch() and self._read(), "reader")
-            except RuntimeError:  # there is no thread to be had
-                return False
-            self._is_started = True
-        return self._workers.enter_if_idle()
+    @property
+    def is_empty(self) -> bool:
+        return not (self._lines or self._writing.locked())
 
-    def run_inline(self, job: Job) -> bool:
-        """Returns once this thread is the reader again, or with False if it never will be."""
-        self._jobs_begun += 1
-        self._away.append(None)
-        if self._is_resting:
-            self._alert.set()
-        try:
-            job()
-        except BaseException as error:
-            log("internal error", error)
-        is_reader = self._take_reading()
-        self._workers.leave()
-        return is_reader or self._watch()
+    @property
+    def is_writing(self) -> bool:
+        return self._writing.locked()
+
+    def put(self, text: str, is_reply: bool) -> None:
+        self._lines.extend((text, None) if is_reply else (text,))
+        if len(text) > _MAX_WAITING_LENGTH:
+            self._has_long_line = True
+
+    def flush(self, more_may_follow: bool) -> None:
+        """A host that does not read holds the sender up here, rather than filling our memory."""
+        if self._has_long_line or len(self._lines) > _MAX_WAITING_LINES:
+            self.write()
+        elif more_may_follow or self._writing.locked():
+            self.flush_later()
+        else:
+            self.write()
+
+    def flush_later(self) -> None:
+        """Leave the writing to the writer. This never blocks."""
+        if not self._is_due:
+            self._is_due = True
+            self._orders.put(True)
 
     def close(self) -> None:
-        self._is_closed = True
-        self._alert.set()
+        self._orders.put(False)
 
-    def _watch(self) -> bool:
-        """True when this thread has to take over the reading, and False when the server stops."""
-        quiet_ticks = 0
-        while not self._is_closed:
-            begun = self._jobs_begun
-            time.sleep(_WATCH_TICK)
-            quiet_ticks = quiet_ticks + 1 if begun == self._jobs_begun else 0
-            if quiet_ticks and self._take_reading():
-                return True
-            if quiet_ticks > _TICKS_BEFORE_RESTING:
-                self._rest()
-                quiet_ticks = 0
-        return self._take_reading()  # so that a stuck function does not keep the turn to read
+    def _write_when_due(self) -> None:
+        while self._orders.get():
+            self._is_due = False
+            self.write()
 
-    def _rest(self) -> None:
-        self._alert.clear()
-        self._is_resting = True
-        if not (self._away or self._is_closed):
-            self._alert.wait()
-        self._is_resting = False
-
-    def _take_reading(self) -> bool:
+    def write(self) -> None:
+        lines, text, replies = self._lines, "", 0
         try:
-            self._away.pop()
-        except IndexError:
-            return False
-        return True
+            with self._writing:
+                self._has_long_line = False
+                for _ in range(len(lines)):
+                    line = lines.popleft()
+                    if line is None:
+                        replies += 1
+                    elif len(line) <= _SLICE:
+                        text += line + "\n"
+                    else:
+                        self._wire.write(text.encode())
+                        for start in range(0, len(line), _SLICE):
+                            self._wire.write(line[start : start + _SLICE].encode())
+                        text = "\n"
+                if text:
+                    self._wire.write(text.encode())
+        except OSError:
+            self._on_broken()
+        finally:
+            if replies:
+                self._on_replied(replies)
+
+
+def _is_hung_up(descriptor: int) -> bool:
+    import select
+
+    if not hasattr(select, "poll"):  # Windows: the next read or write will tell
+        return False
+    poll = select.poll()
+    poll.register(descriptor, 0)
+    return any(events & (select.POLLHUP | select.POLLERR) for _, events in poll.poll(0))

@@ -13,7 +13,7 @@ from mcpkit._base.errors import DefinitionError, require_extra
 from mcpkit._base.log import log
 from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.request import Principal, scope_set
-from mcpkit._runtime.pool import ThreadPool
+from mcpkit._runtime.threads import ThreadPool
 from mcpkit.auth._scopes import ScopeFormat
 
 if TYPE_CHECKING:

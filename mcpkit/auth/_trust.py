@@ -7,7 +7,7 @@ import json
 
 import jwt
 
-from mcpkit._base.log import LOGGER, adopt_logger, log
+from mcpkit._base.log import log, log_debug
 from mcpkit._protocol.request import Principal
 from mcpkit.auth import _claims
 from mcpkit.auth._issuer import Issuer
@@ -66,7 +66,7 @@ class TrustedIssuers:
             reason = str(refusal)
         except jwt.PyJWTError as error:  # its text may quote the token
             reason = type(error).__name__
-        adopt_logger(LOGGER).debug("refused a token: %s", reason)
+        log_debug(f"refused a token: {reason}")
         return None
 
     async def _principal_of(self, token: str) -> Principal:

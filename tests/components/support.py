@@ -11,7 +11,8 @@ def as_async(function):
     """The same function or generator, written with `async def`."""
 
     async def coroutine(*args, **kwargs):
-        return function(*args, **kwargs)
+        value = function(*args, **kwargs)
+        return await value if inspect.isawaitable(value) else value
 
     async def generator(*args, **kwargs):
         inner = function(*args, **kwargs)

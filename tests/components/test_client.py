@@ -131,7 +131,7 @@ def test_under_async_with_all_is_awaited_on_the_tests_loop(server, era):
     @server.prompt
     @server.resource("x://ask")
     async def ask(ctx: Context):
-        answer = ctx.elicit("Word?")
+        answer = await ctx.elicit("Word?")
         loops.append(asyncio.get_running_loop())
         return answer
 

@@ -94,10 +94,10 @@ def test_logs_work_with_and_without_await(server, era):
     ]
 
 
-def test_a_timed_out_sync_tool_is_answered_while_its_thread_runs_on(server, era):
+def test_a_timed_out_parallel_tool_is_answered_while_its_thread_runs_on(server, era):
     begun, release, ended, seen = threading.Event(), threading.Event(), threading.Event(), []
 
-    @server.tool(timeout=0.2)
+    @server.tool(timeout=0.2, parallel=True)
     def slow(ctx: Context):
         begun.set()
         release.wait(20)
@@ -106,7 +106,7 @@ def test_a_timed_out_sync_tool_is_answered_while_its_thread_runs_on(server, era)
         ended.set()
 
     with Client(server, protocol=era) as client:
-        assert cut_short(client, "slow", begun.is_set).text == "slow timed out after 0.2 s."
+        assert cut_short(client, "slow", begun.is_set).text.startswith("slow timed out after 0.2 s")
         assert seen == []
         release.set()
         assert ended.wait(20)

@@ -114,17 +114,18 @@ def test_a_failure_rolls_back(server, style, provider_style, body, seen):
         assert events == ["open transaction", f"roll back transaction: {seen}"]
 
 
-def test_a_question_rolls_back_and_the_replay_commits(server, era, style, provider_style):
+@pytest.mark.parametrize("replay", [False, True])
+def test_a_question_rolls_back_only_under_replay(server, era, style, provider_style, replay):
     events = []
 
-    @server.tool
+    @server.tool(replay=replay)
     @style
     def use(ctx: Context, _: Annotated[str, Depends(provider_style(recording(events)))]):
         return ctx.confirm("Sure?")
 
     with Client(server, protocol=era, answers=[True]) as client:
         client.call("use")
-    assert [event.split()[0] for event in events] == ["open", "roll", "open", "commit"]
+    assert [event.split()[0] for event in events] == ["open", "roll"] * replay + ["open", "commit"]
 
 
 def test_work_that_timed_out_is_not_committed(server, provider_style):

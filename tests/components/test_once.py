@@ -1,16 +1,16 @@
 """`ctx.once`, and what else guards a function that a question runs again."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from itertools import count
-from threading import Event
 from typing import Annotated
 
 import pytest
 
-from mcpkit import Context, Depends
+from mcpkit import Context, Depends, Question, Server
 from mcpkit.testing import Client
 from tests.components.support import texts
 from tests.wire import STATELESS, Peer, write_module
@@ -18,17 +18,21 @@ from tests.wire import STATELESS, Peer, write_module
 YES = {"action": "accept", "content": {}}
 
 
+@pytest.fixture
+def server():
+    return Server("test", replay=True)
+
+
 def asked(client):
     return [question["message"] for question in client.questions]
 
 
-def test_the_user_pays_the_price_that_they_saw(server, era, style):
+def test_the_user_pays_the_price_that_they_saw(server, era):
     prices = count(100, 100)
 
     @server.tool
     @server.prompt
     @server.resource("x://pay")
-    @style
     def pay(ctx: Context) -> str:
         price = ctx.once("quote", lambda: next(prices))
         return f"{price}" if ctx.confirm(f"Pay {price}?") and ctx.confirm("Sure?") else "no"
@@ -39,7 +43,7 @@ def test_the_user_pays_the_price_that_they_saw(server, era, style):
     assert asked(client)[::2] == ["Pay 100?", "Pay 200?", "Pay 300?"]
 
 
-def test_an_async_step_is_awaited_and_shared_by_those_who_wait_for_it(server, era):
+def test_an_async_step_is_awaited(server, era):
     numbers = count(1)
 
     async def step():
@@ -48,12 +52,12 @@ def test_an_async_step_is_awaited_and_shared_by_those_who_wait_for_it(server, er
 
     @server.tool
     async def work(ctx: Context) -> list[int]:
-        got = await asyncio.gather(*(ctx.once(key, step) for key in "aab"))
-        ctx.confirm("Go on?")
-        return [*got, await ctx.once("a", step), await ctx.once("c", lambda: step())]
+        got = await asyncio.gather(*(ctx.once(key, step) for key in "ab"))
+        await ctx.confirm("Go on?")
+        return [*got, await ctx.once("c", lambda: step())]
 
     with Client(server, protocol=era, answers=[True]) as client:
-        assert client.call("work").value == [1, 1, 2, 1, 3]
+        assert client.call("work").value == [1, 2, 3]
 
 
 def test_a_step_under_way_when_a_question_comes_is_not_begun_again(server, era):
@@ -66,7 +70,7 @@ def test_a_step_under_way_when_a_question_comes_is_not_begun_again(server, era):
     @server.tool
     async def pay(ctx: Context):
         async def ask():
-            return ctx.confirm("Send a receipt?")
+            return await ctx.confirm("Send a receipt?")
 
         await asyncio.gather(ctx.once("charge", charge), ask())
 
@@ -91,7 +95,7 @@ def test_a_step_outlasts_the_cancellation_that_a_sibling_s_question_brings(serve
         if not steps:
             await has_begun.wait()
         try:
-            ctx.confirm("Send a receipt?")
+            await ctx.confirm("Send a receipt?")
         except BaseException:  # as a task group does
             paying.cancel()
             await asyncio.wait([paying])
@@ -124,26 +128,6 @@ def test_a_step_is_cancelled_with_whoever_awaits_it(server):
 
     with Client(server) as client:
         assert client.call("pay").text == "true"
-
-
-def test_two_threads_share_one_step(server):
-    runs, has_begun, has_repeated = [], Event(), Event()
-
-    def step():
-        runs.append(1)
-        (has_repeated if has_begun.is_set() else has_begun).set()
-        has_repeated.wait(0.5)
-        return len(runs)
-
-    @server.tool
-    def work(ctx: Context) -> list[int]:
-        with ThreadPoolExecutor(1) as pool:
-            first = pool.submit(ctx.once, "a", step)
-            has_begun.wait()
-            return [ctx.once("a", step), first.result()]
-
-    with Client(server) as client:
-        assert client.call("work").value == [1, 1]
 
 
 @dataclass
@@ -254,12 +238,20 @@ def test_a_question_that_changes_is_stopped_by_its_third_run(server, era, steady
     assert "ctx.once" in text and "key=" not in text
 
 
-def test_a_question_that_changes_one_time_is_asked_again(server, era):
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda ctx, text: ctx.confirm(text),
+        lambda ctx, text: ctx.confirm(text, key="pay"),
+        lambda ctx, text: ctx.ask({"pay": Question.confirm(text)})["pay"],
+    ],
+)
+def test_a_question_that_changes_one_time_is_asked_again(server, era, ask):
     prices = iter([100, 200, 200])
 
     @server.tool
     def pay(ctx: Context) -> bool:
-        return ctx.confirm(f"Pay {next(prices)}?")
+        return ask(ctx, f"Pay {next(prices)}?")
 
     with Client(server, protocol=era, answers=[True, False]) as client:
         assert client.call("pay").value is False
@@ -278,23 +270,15 @@ def test_endless_questions_are_stopped(server, era):
 
 SHOP = """
     from itertools import count
-    from mcpkit import Context, Question, tool
+    from mcpkit import Context, Server, tool
 
-    prices = count(100, 100)
+    server, prices = Server("shop", replay=True), count(100, 100)
 
     @tool
     def pay(ctx: Context) -> int:
         price = ctx.once("quote", lambda: next(prices))
         ctx.confirm(f"Pay {price}?")
         return price
-
-    @tool
-    def keyed(step: int, ctx: Context):
-        ctx.confirm(f"Pay {step * next(prices)}?", key="payment")
-
-    @tool
-    def several(step: int, ctx: Context):
-        ctx.ask({"payment": Question.confirm(f"Pay {step * next(prices)}?")})
 
     @tool(confirm="Erase?")
     def erase() -> str:
@@ -324,15 +308,6 @@ def answered(peer, params, answer):
     return {**params, "requestState": first["requestState"], "inputResponses": answers}
 
 
-@pytest.mark.parametrize("name", ["keyed", "several"])
-@pytest.mark.parametrize("step", [0, 1], ids=["same", "changed"])
-def test_a_keyed_question_that_changed_is_logged(shop, era, name, step):
-    result = call_and_answer(shop, era, {"name": name, "arguments": {"step": step}}, YES)
-    shop.finish()
-    assert not result.get("isError")
-    assert shop.stderr.count("'payment' has changed") == shop.stderr.count("ctx.once") == step
-
-
 @pytest.mark.parametrize(("action", "words"), [("decline", "declined"), ("cancel", "no answer")])
 def test_only_decline_is_worded_as_the_users_refusal(shop, era, action, words):
     result = call_and_answer(shop, era, {"name": "erase"}, {"action": action})
@@ -356,23 +331,36 @@ def test_an_answer_is_never_taken_for_a_steps_value(shop):
     assert question["params"]["message"] == "Pay 100?"
 
 
-def test_a_key_that_comes_twice_in_a_run_is_logged(server, caplog):
-    @server.tool
-    def charge(ctx: Context) -> list[str]:
-        return [ctx.once("charge", order.upper) for order in "ab"]
-
-    with Client(server) as client:
-        assert client.call("charge").value == ["A", "A"]
-    assert "'charge' again" in caplog.text
-
-
 def test_a_step_that_is_never_awaited_fails_the_call(server):
-    async def charge(): ...
+    step = asyncio.sleep(0)
 
     @server.tool
     def pay(ctx: Context) -> str:
-        ctx.once("charge", charge).close()
+        ctx.once("charge", lambda: step).close()
         return "Paid"
 
     with Client(server) as client:
         assert "'charge' was never awaited" in client.call("pay", expect_error=True).text
+    step.close()
+
+
+@pytest.mark.parametrize("replay", [False, True])
+def test_a_key_that_comes_twice_in_a_run_fails_the_call(server, replay):
+    charged = []
+
+    @server.tool(replay=replay)
+    def charge(ctx: Context):
+        for order in "ab":
+            with suppress(Exception):
+                ctx.once("charge", partial(charged.append, order))
+
+    with Client(server) as client:
+        assert "'charge' twice" in client.call("charge", expect_error=True).text
+    assert charged == ["a"]
+
+
+def test_a_confirmation_is_spent_under_replay_too(shop):
+    shop.greet(STATELESS, {"elicitation": {}})
+    again = answered(shop, {"name": "erase"}, YES)
+    assert shop.request("tools/call", again)["result"]["content"][0]["text"] == "erased"
+    assert "not run again" in shop.request("tools/call", again)["error"]["message"]

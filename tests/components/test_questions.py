@@ -1,16 +1,27 @@
 import asyncio
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from itertools import count
 from typing import Any, Literal
 
 import pytest
 
-from mcpkit import Context, DefinitionError, Question
+from mcpkit import Context, DefinitionError, Question, Server
 from mcpkit.testing import Client
 from tests.components.support import error_of, texts
 from tests.wire import STATELESS
+
+
+@pytest.fixture(params=[False, True], ids=["paused", "replayed"])
+def replay(request):
+    return request.param
+
+
+@pytest.fixture
+def server(replay):
+    return Server("test", replay=replay)
 
 
 @dataclass
@@ -37,14 +48,17 @@ KINDS = [
 
 
 @pytest.mark.parametrize(("ask", "answer", "expected"), KINDS)
-def test_each_kind_from_tools_resources_and_prompts(server, era, style, ask, answer, expected):
-    @server.tool
-    @server.prompt
-    @server.resource("x://asking")
-    @style
-    def asking(ctx: Context) -> str:
+@pytest.mark.parametrize("is_async", [False, True])
+def test_each_kind_from_tools_resources_and_prompts(server, era, is_async, ask, answer, expected):
+    def plain(ctx: Context) -> str:
         return repr(ask(ctx))
 
+    async def awaiting(ctx: Context) -> str:
+        return repr(await ask(ctx))
+
+    for add in (server.tool, server.prompt):
+        add(awaiting if is_async else plain, name="asking")
+    server.resource("x://asking")(awaiting if is_async else plain)
     with Client(server, protocol=era, answers=[answer] * 3) as client:
         got = [client.call("asking").text, client.read("x://asking"), *texts(client.get("asking"))]
     assert got == [repr(expected)] * 3
@@ -88,7 +102,7 @@ def test_a_client_that_cannot_answer_is_refused(server, era):
     assert ran == []
 
 
-def test_several_questions_take_one_round(server, era):
+def test_several_questions_take_one_round(server, era, replay):
     runs = []
 
     @server.tool
@@ -98,7 +112,7 @@ def test_several_questions_take_one_round(server, era):
 
     with Client(server, protocol=era, answers=[True, "hi"]) as client:
         assert client.call("ask").text == '{"a":true,"b":"hi"}'
-    assert len(runs) == 2
+    assert len(runs) == 1 + replay
 
 
 def test_a_question_in_a_loop_is_asked_each_time(server, era):
@@ -110,22 +124,17 @@ def test_a_question_in_a_loop_is_asked_each_time(server, era):
         assert client.call("ask").text == "[true,false,true]"
 
 
-def test_a_changing_question_is_capped_unless_it_has_a_key(server, era):
-    numbers = count()
-
+def test_one_key_does_not_take_one_yes_for_all(server, era):
     @server.tool
-    def ask(ctx: Context, key: str | None = None):
-        return ctx.confirm(f"Number {next(numbers)}?", key=key)
+    def ask(ctx: Context):
+        return [ctx.confirm(f"Delete {name}?", key="delete") for name in "aab"]
 
-    with Client(server, protocol=era, answers=lambda question: True) as client:
-        assert client.call("ask", key="fixed").text == "true"
-        assert len(client.questions) == 1
-        assert "ctx.once" in client.call("ask", expect_error=True).text
+    with Client(server, protocol=era, answers=[True, False, False]) as client:
+        assert client.call("ask").text == "[true,false,false]"
 
 
-def test_catching_everything_does_not_skip_a_question(server, era, style):
+def test_catching_everything_does_not_skip_a_question(server, era):
     @server.tool
-    @style
     def ask(ctx: Context):
         with suppress(BaseException):
             return ctx.elicit("Name?")
@@ -133,18 +142,21 @@ def test_catching_everything_does_not_skip_a_question(server, era, style):
 
     with Client(server, protocol=era, answers=["answer"]) as client:
         assert client.call("ask").text == "answer"
+    with Client(server, protocol="2025-11-25") as client:
+        assert "elicitation" in client.call("ask", expect_error=True).text
 
 
 def test_questions_from_child_tasks(server, era):
     @server.tool
     async def ask(ctx: Context):
         async def one(text):
-            return ctx.elicit(text)
+            return await ctx.elicit(text)
 
-        return await asyncio.gather(one("a"), one("b"))
+        first = ctx.elicit("a")
+        return await asyncio.gather(first, one("b"), asyncio.create_task(ctx.elicit("c")))
 
     with Client(server, protocol=era, answers=lambda q: q["params"]["message"].upper()) as client:
-        assert client.call("ask").text == '["A","B"]'
+        assert client.call("ask").text == '["A","B","C"]'
 
 
 @pytest.mark.parametrize("hint", [Any, list, list[Any], list[int]])
@@ -166,3 +178,61 @@ def test_a_form_takes_no_nested_values(server):
 
     with Client(server, answers=[]) as client:
         assert "a form cannot ask for" in client.call("ask", expect_error=True).text
+
+
+NOT_AWAITED = [
+    "if ctx.confirm('Go?'): act()",
+    "if not ctx.confirm('Go?'): return\nact()",
+    "ctx.confirm('Go?')\nact()",
+    "ctx.confirm('Go?')\nawait asyncio.sleep(0)\nact()",
+    "answer = ctx.elicit('Who?')\nif answer is None: return\nact()",
+    "if ctx.elicit('Go?', url='https://example.com/') is not None: act()",
+    "if (answer := ctx.elicit('Who?')) is not None: act()",
+    "answer = ctx.confirm('Go?')\nawait asyncio.sleep(0)\nif answer: act()",
+    "if ctx.confirm('Go?') != False: act()",
+    "if all([ctx.confirm('Go?')]): act()",
+    "act(f'{ctx.sample(\"Hi\")}')",
+    "act(ctx.elicit('Who?').strip())",
+    "if ctx.ask({'go': Question.confirm('Go?')})['go']: act()",
+    "for root in ctx.list_roots(): act()",
+    "return ctx.confirm('Go?')",
+    "try: ctx.confirm('Go?')\nexcept Exception: return 'fine'",
+]
+
+
+@pytest.mark.parametrize("body", NOT_AWAITED)
+def test_a_question_that_is_not_awaited_fails_the_call_and_is_no_yes(server, body):
+    acts = []
+    names = {**globals(), "act": lambda *_: acts.append(1)}
+    exec("async def ask(ctx: Context):\n" + textwrap.indent(body, "    "), names)
+    server.tool(names["ask"])
+    with Client(server, answers=lambda question: True) as client:
+        assert "not awaited" in client.call("ask", expect_error=True).text
+    assert acts == client.questions == []
+
+
+def test_a_sync_function_may_ask_from_a_loop_or_a_thread_of_its_own(era):
+    server = Server("test")
+
+    @server.tool
+    def ask(ctx: Context):
+        async def inner():
+            return await ctx.elicit("a")
+
+        with ThreadPoolExecutor(1) as pool:
+            return [asyncio.run(inner()), pool.submit(ctx.elicit, "b").result()]
+
+    with Client(server, protocol=era, answers=["A", "B"]) as client:
+        assert client.call("ask").text == '["A","B"]'
+
+
+def test_a_test_with_no_answer_left_fails_and_does_not_hang(server, era, style):
+    @server.tool
+    @style
+    def ask(ctx: Context):
+        return ctx.confirm("Sure?")
+
+    with Client(server, protocol=era, answers=[]) as client:
+        for _ in range(2):
+            with pytest.raises(AssertionError, match="no answer is left"):
+                client.call("ask")

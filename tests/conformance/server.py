@@ -294,14 +294,14 @@ def protocol_error_job():
 
 
 @task
-@server.tool
+@server.tool(replay=True)
 def confirm_delete(filename: str, ctx: Context):
     """Ask from inside a task."""
     return f"Deleted {filename}" if ctx.confirm(f"Delete {filename}?") else f"Kept {filename}"
 
 
 @task
-@server.tool
+@server.tool(replay=True)
 def multi_input(ctx: Context):
     """Ask two things at once from inside a task."""
     return ctx.ask({"name": Question.elicit("Name?", form("name")), "go": Question.confirm("Go?")})

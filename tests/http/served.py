@@ -66,7 +66,7 @@ def add(a: int, b: int) -> int:
     return a + b
 
 
-@server.tool
+@server.tool(parallel=True)
 def record(line: str, seconds: float = 0) -> str:
     note(line)
     time.sleep(seconds)
@@ -102,7 +102,7 @@ def count(ctx: Context) -> str:
     return "done"
 
 
-@server.tool
+@server.tool(replay=True)
 def ask_city(ctx: Context) -> str:
     return f"You chose {ctx.elicit('Which city?')}"
 
@@ -111,7 +111,7 @@ def ask_city(ctx: Context) -> str:
 async def log_then_ask(ctx: Context) -> str:
     for _ in range(30):
         await ctx.info("x" * 100_000)
-    return f"You chose {ctx.elicit('Which city?')}"
+    return f"You chose {await ctx.elicit('Which city?')}"
 
 
 @server.tool
@@ -123,7 +123,7 @@ def route(
     return f"{region} {shard} {dry}"
 
 
-@server.tool
+@server.tool(parallel=True)
 def hold(key: str, ctx: Context) -> str:
     note(f"{key} began")
     while key not in released and not ctx.cancelled:
@@ -145,7 +145,7 @@ async def hold_async(key: str) -> str:
     return key
 
 
-@server.tool
+@server.tool(parallel=True)
 def hold_regardless(key: str) -> str:
     note(f"{key} began")
     while key not in released:
@@ -175,7 +175,7 @@ def change(uri: str = "memo://today", times: int = 1) -> None:
         server.resource_changed(uri)
 
 
-@server.tool
+@server.tool(parallel=True)
 def flood(megabytes: int, ctx: Context) -> str:
     for _ in range(megabytes * 10):
         ctx.error("x" * 100_000)

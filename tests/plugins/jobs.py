@@ -149,7 +149,7 @@ def greet(ctx: Context) -> str:
     return f"Hello, {ask_name(ctx)}"
 
 
-@server.tool
+@server.tool(replay=True)
 @task
 def interview(ctx: Context) -> str:
     name = ctx.elicit("Name?", key="name")

@@ -62,7 +62,7 @@ class Layout:
         self.name = "wipe" if kind == "direct" else "sub_wipe"
         self.hidden_by, self.seen = set(), []
 
-        @self.owner.tool(scopes="write")
+        @self.owner.tool(scopes="write", replay=True)
         @task
         def wipe(ctx: Context) -> str:
             return "wiped" if ctx.confirm("Wipe?", key="sure") else "kept"

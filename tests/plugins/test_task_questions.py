@@ -13,7 +13,7 @@ from tests.plugins.waiting import eventually
 
 @pytest.fixture
 def server():
-    server = Server("test")
+    server = Server("test", replay=True)
     server.use("tasks")
     return server
 

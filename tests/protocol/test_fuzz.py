@@ -173,6 +173,13 @@ def test_any_request_gets_exactly_one_reply(peer, data, method, meta, answer):
             break
     else:
         assert message["id"] == "fuzz"
+        if state := message.get("result", {}).get("requestState"):  # it has paused, in its turn
+            usable = answer if isinstance(answer, dict) else {"content": answer}
+            for each in (usable, {}):  # the first may not even be read
+                sent = dict.fromkeys(message["result"]["inputRequests"], each)
+                again = {**params, "requestState": state, "inputResponses": sent}
+                peer.write(line_of({"jsonrpc": "2.0", "id": 1, "method": method, "params": again}))
+                assert peer.reply(1).get("error", {}).get("code") != -32603
         error = message.get("error", {})
         # Before 2026-07-28, a resource or prompt has no other code for this refusal.
         assert error.get("code") != -32603 or "needs a client that supports" in error["message"]

@@ -232,7 +232,7 @@ def test_logging_is_not_imported_before_the_first_message(gates):
 def test_a_burst_keeps_exc_info(records):
     server, everyone = Server("test"), threading.Barrier(60)
 
-    @server.tool
+    @server.tool(parallel=True)
     def broken():
         everyone.wait()
         raise LookupError

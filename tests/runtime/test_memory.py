@@ -1,4 +1,4 @@
-"""A message that there is no memory for fails alone."""
+"""A message that there is no memory to parse fails alone."""
 
 import sys
 import sysconfig
@@ -26,11 +26,9 @@ SOURCE = """
         resource.setrlimit(resource.RLIMIT_AS, (used + 64 * 2**20, resource.RLIM_INFINITY))
         return "capped"
 """
-PADDINGS = {
-    "to parse": lambda: b"[" + b"{}," * 3_000_000 + b"0]",
-    "to copy": lambda: b'"' + b"x" * 40_000_000 + b'"',
-    "to read": lambda: b'"' + b"x" * 100_000_000 + b'"',
-}
+TOO_BIG = b'{"jsonrpc":"2.0","id":"big","method":"ping","params":{"a":[%s0]}}\n' % (
+    b"{}," * 3_000_000
+)
 
 
 @pytest.fixture(autouse=True)
@@ -39,18 +37,13 @@ def _no_reserves_for_threads(monkeypatch):
     monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
 
 
-def too_big(kind):
-    return b'{"jsonrpc":"2.0","id":"big","method":"ping","params":{"a":%s}}\n' % PADDINGS[kind]()
-
-
-@pytest.mark.parametrize("kind", PADDINGS)
-def test_on_stdio(gates, kind):
+def test_on_stdio(gates):
     with hosted(gates, "stdio", SOURCE, max_message_bytes=2**30, max_pending=2) as host:
         held = host.begin("hold", key="a")
         gates.noted("a began")
         assert host.text("cap_memory") == "capped"
         for _ in range(2):
-            host.served.write(too_big(kind))
+            host.served.write(TOO_BIG)
             assert "error" in host.served.reply("big")
         assert host.text("echo", message="still here") == "still here"
         gates.open()
@@ -58,8 +51,7 @@ def test_on_stdio(gates, kind):
         assert host.served.finish() == []
 
 
-@pytest.mark.parametrize("kind", ["to parse", "to copy"])
-def test_over_http(gates, kind):
+def test_over_http(gates):
     with hosted(gates, "http", SOURCE, max_message_bytes=2**30, max_pending=2) as host:
         held = host.begin("hold", key="a")
         gates.noted("a began")
@@ -67,7 +59,7 @@ def test_over_http(gates, kind):
         for _ in range(2):
             connection = Caller(host.served.url, HANDSHAKE).connect()
             with suppress(ConnectionError):  # the refusal may come before the end
-                connection.request("POST", "/mcp", too_big(kind))
+                connection.request("POST", "/mcp", TOO_BIG)
             response = Response(connection)
             assert response.headers["content-type"] == "application/json"
             assert "error" in response.reply()

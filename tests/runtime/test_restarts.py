@@ -1,10 +1,12 @@
 """Start and stop may repeat, and leave nothing behind. Each case has a process of its own."""
 
+import signal
 import subprocess
 import sys
 
 import pytest
 
+from tests.stdio.support import posix_only
 from tests.wire import server_env
 
 pytestmark = pytest.mark.slow
@@ -111,19 +113,27 @@ def test_signal_handlers_are_left_as_they_were(run):
     """)
 
 
-def test_a_run_that_ends_in_an_exception_leaves_no_closer(gates):
+@posix_only("Windows has no SIGHUP")
+def test_a_run_that_ends_in_an_exception_closes_all_and_leaves_no_thread(gates):
     program = """
-        import threading
-        from mcpkit._stdio.transport import StdioTransport
+        import signal, threading
         from tests.stdio.support import eventually
 
-        StdioTransport.check_output = lambda self: 1 / 0  # as an application's signal handler may
+        @server.lifespan
+        def pool():
+            yield
+            note("closed")
+
+        signal.signal(signal.SIGHUP, lambda *_: 1 / 0)
         try:
             server.run()
         except ZeroDivisionError:
-            eventually(lambda: all(t.name != "mcpkit-closing" for t in threading.enumerate()))
+            kept = {"MainThread", "mcpkit-reader"}
+            eventually(lambda: {thread.name for thread in threading.enumerate()} <= kept)
             note("none left")
     """
     with gates.stdio(run=program) as peer:
+        peer.greet()
+        peer.process.send_signal(signal.SIGHUP)
         assert peer.process.wait(60) == 0, peer.stderr
-        assert gates.has("none left")
+        assert gates.has("closed") and gates.has("none left")

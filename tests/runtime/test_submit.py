@@ -127,7 +127,7 @@ def endless(request, server):
         finally:
             ended.set()
 
-    server.tool(wait if request.param == "sync" else wait_async, name="endless")
+    server.tool(wait if request.param == "sync" else wait_async, name="endless", parallel=True)
     yield began, ended
     is_over.set()
 

@@ -75,7 +75,7 @@ def test_timeout_ends_the_call(serve):
         @server.tool(timeout=0.01)
         async def f(): await asyncio.Event().wait()
         """)
-    assert client.call("f", expect_error=True).text == "f timed out after 0.01 s."
+    assert client.call("f", expect_error=True).text.startswith("f timed out after 0.01 s.")
 
 
 def test_main_thread_runs_where_the_server_was_started(serve):

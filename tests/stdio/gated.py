@@ -40,7 +40,7 @@ async def echo_async(message: str) -> str:
     return message
 
 
-@server.tool
+@server.tool(parallel=True)
 def hold(key: str, ctx: Context, gate: str = "gate") -> str:
     note(f"{key} began")
     while not is_open(gate) and not ctx.cancelled:
@@ -61,7 +61,7 @@ async def hold_async(key: str, gate: str = "gate") -> str:
     return key
 
 
-@server.tool
+@server.tool(parallel=True)
 def spin(key: str, ctx: Context) -> str:
     note(f"{key} began")
     while not is_open("gate") and not ctx.cancelled:
@@ -77,7 +77,7 @@ def ask(ctx: Context) -> str:
 
 @server.tool
 async def ask_async(ctx: Context) -> str:
-    return ctx.elicit("Which word?")
+    return await ctx.elicit("Which word?")
 
 
 @server.tool
@@ -109,8 +109,9 @@ async def relay_async(name: str, arguments: dict) -> str:
     return (await asyncio.wrap_future(future))["content"][0]["text"]
 
 
+server.tool(hold, name="hold_in_turn")
 server.tool(echo, name="echo_on_main", main_thread=True)
 server.tool(hold, name="hold_on_main", main_thread=True)
 server.tool(relay, name="relay_on_main", main_thread=True)
-server.tool(hold, name="overrun", timeout=0.02)
+server.tool(hold, name="overrun", timeout=0.02, parallel=True)
 server.tool(hold_async, name="overrun_async", timeout=0.02)

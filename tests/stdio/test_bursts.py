@@ -1,4 +1,4 @@
-"""The reader runs some calls itself. Nothing of that may show."""
+"""Bursts of calls in a parallel server."""
 
 import json
 
@@ -10,7 +10,7 @@ SERVER = """
     import threading, time
     from mcpkit import Server
 
-    server = Server("bursts", max_threads={threads})
+    server = Server("bursts", max_threads={threads}, parallel=True)
     gate, full, running, most = threading.Event(), threading.Event(), [], [0]
 
     @server.tool
@@ -57,7 +57,7 @@ def test_a_blocked_call_amid_quick_ones_holds_up_none(tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_the_readers_own_call_counts_against_max_threads(tmp_path, threads):
+def test_a_burst_keeps_to_max_threads(tmp_path, threads):
     with Peer(write_module(tmp_path, SERVER.format(threads=threads))) as peer:
         peer.write(burst(*[{"name": "crowd"}] * 20))
         crowds = [reply["result"]["structuredContent"]["result"] for reply in peer.finish()]

@@ -57,7 +57,7 @@ def assert_timeouts_work(peer):
 @pytest.mark.parametrize("reports", [1, 30], ids=["sent at once", "held back"])
 @pytest.mark.parametrize("how", ["cancel", "raise", "block"])
 def test_on_notification_stops_no_timeout(gates, how, reports):
-    with gates.stdio(SOURCE) as peer:
+    with gates.stdio(SOURCE, parallel=True) as peer:
         peer.call("listen", how=how, reports=reports)
         gates.open("report")
         gates.noted("called back")
@@ -67,7 +67,7 @@ def test_on_notification_stops_no_timeout(gates, how, reports):
 
 
 def test_a_done_callback_that_blocks_after_a_timeout_stops_no_other(gates):
-    with gates.stdio(SOURCE) as peer:
+    with gates.stdio(SOURCE, parallel=True) as peer:
         peer.begin("tools/call", {"name": "await_timeout", "arguments": {"how": "block"}})
         gates.noted("called back")
         assert_timeouts_work(peer)

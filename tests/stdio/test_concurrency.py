@@ -6,7 +6,7 @@ from tests.stdio.support import UNRULY, begin_call, call_line, text_of
 from tests.wire import Peer, write_module
 
 
-def test_a_blocked_tool_delays_nothing_else(peer):
+def test_a_blocked_parallel_tool_delays_nothing_else(peer):
     blocked = begin_call(peer, "wait_at_gate")
     peer.until(lambda message: message.get("method") == "notifications/message")
     assert peer.request("ping")["result"] == {}
@@ -59,32 +59,4 @@ def test_a_timeout_racing_the_result(tmp_path):
     """
     with Peer(write_module(tmp_path, source)) as peer:
         for _ in range(300):
-            assert peer.text("race") == "race timed out after 0.001 s."
-
-
-def test_main_thread_tools_share_what_was_made_at_import(tmp_path):
-    source = """
-        import sqlite3, time
-        from mcpkit import tool
-
-        database = sqlite3.connect(":memory:")
-        inside = []
-
-        @tool(main_thread=True)
-        def on_main() -> int:
-            inside.append(1)
-            time.sleep(0.005)
-            at_once = len(inside)
-            inside.pop()
-            return database.execute("select ?", [at_once]).fetchone()[0]
-
-        @tool
-        def on_worker() -> int:
-            return database.execute("select 1").fetchone()[0]
-    """
-    with Peer(write_module(tmp_path, source)) as peer:
-        ids = [begin_call(peer, "on_main") for _ in range(10)]
-        assert [text_of(peer.reply(id)) for id in ids] == ["1"] * 10
-        assert peer.call("on_worker")["isError"] is True
-        peer.finish()
-        assert "main_thread=True" in peer.stderr
+            assert peer.text("race").startswith("race timed out after 0.001 s.")

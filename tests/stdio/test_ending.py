@@ -18,6 +18,9 @@ SOURCE = """
     from pathlib import Path
     from typing import Annotated
     from mcpkit import Context, Depends, run, tool
+    from mcpkit._stdio import transport
+
+    transport.PATIENCE = 2
 
     def note(name):
         Path(__file__).with_name(name).touch()
@@ -45,6 +48,11 @@ SOURCE = """
         return "used"
 
     @tool
+    def nap() -> str:
+        time.sleep(0.5)
+        return "rested"
+
+    @tool(parallel=True)
     def stuck() -> None:
         note("stuck")
         time.sleep(600)
@@ -55,7 +63,7 @@ SOURCE = """
         for _ in range(6000):
             time.sleep(0.1)
 
-    @tool
+    @tool(parallel=True)
     def stuck_printing() -> None:
         note("stuck")
         while True:
@@ -94,10 +102,10 @@ with_signals = posix_only("on Windows a signal from another process cannot be ca
 
 
 @contextmanager
-def stuck_server(folder, tool, launcher=("-m", "mcpkit")):
+def stuck_server(folder, tool, launcher=("-m", "mcpkit"), opened=("use", "use_async")):
     folder.mkdir(exist_ok=True)
     with Peer(command=[sys.executable, *launcher, str(write_module(folder, SOURCE))]) as peer:
-        assert peer.text("use") == "used"
+        assert {peer.text(name) for name in opened} == {"used"}
         begin_call(peer, tool)
         eventually((folder / "stuck").exists)
         yield peer
@@ -142,13 +150,13 @@ def test_shared_providers_are_closed_at_end_of_input(tmp_path):
 
 @pytest.fixture(scope="module")
 def ended_together(tmp_path_factory):
-    """Servers whose input ends at once, so that their five seconds overlap."""
+    """Servers whose input ends at once, so that their waits overlap."""
     root = tmp_path_factory.mktemp("ended")
     with ExitStack() as stack:
         peers = {name: stack.enter_context(stuck_server(root / name, name, ())) for name in STUCK}
-        peers["patient"] = stack.enter_context(Peer(UNRULY))
-        for seconds in (3, 6):
-            begin_call(peers["patient"], "nap", seconds=seconds)
+        peers["patient"] = stack.enter_context(Peer(write_module(root, SOURCE)))
+        for _ in range(6):
+            begin_call(peers["patient"], "nap")
         for peer in peers.values():
             peer.process.stdin.close()
         yield root, peers
@@ -164,7 +172,7 @@ def test_a_stuck_call_is_failed_at_end_of_input(ended_together, tool):
 
 
 def test_patience_starts_again_whenever_a_call_finishes(ended_together):
-    assert [text_of(reply) for reply in ended_together[1]["patient"].finish()] == ["rested"] * 2
+    assert [text_of(reply) for reply in ended_together[1]["patient"].finish()] == ["rested"] * 6
 
 
 def test_a_closed_output_ends_the_server(tmp_path):
@@ -189,7 +197,6 @@ def test_a_closed_output_ends_an_idle_server(tmp_path):
 )
 def test_a_signal_ends_the_server_and_closes_providers(tmp_path, tool, number):
     with stuck_server(tmp_path, tool) as peer:
-        assert peer.text("use_async") == "used"
         peer.process.send_signal(number)
         assert peer.process.wait(20) == 128 + number, peer.stderr[-500:]
         closed = {path.name for path in tmp_path.glob("* closed")}
@@ -199,7 +206,7 @@ def test_a_signal_ends_the_server_and_closes_providers(tmp_path, tool, number):
 
 @with_signals
 def test_sigterm_ends_a_server_whose_event_loop_is_blocked(tmp_path):
-    with stuck_server(tmp_path, "stuck_async_printing") as peer:
+    with stuck_server(tmp_path, "stuck_async_printing", opened=["use"]) as peer:
         peer.process.terminate()
         assert peer.process.wait(20) == 128 + signal.SIGTERM, peer.stderr[-500:]
         assert (tmp_path / "pool closed").exists()

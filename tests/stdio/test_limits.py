@@ -19,7 +19,7 @@ LIMITED = """
     def echo(message):
         return message
 
-    @server.tool
+    @server.tool(parallel=True)
     def hold(until: str) -> int:
         running.append(1)
         most = len(running)

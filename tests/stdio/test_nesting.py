@@ -1,5 +1,7 @@
 """Requests that a tool submits, and a plugin's own functions, find a thread."""
 
+from itertools import product
+
 import pytest
 
 from tests.stdio.gates import Gates
@@ -49,14 +51,14 @@ def through(*tools):
     return arguments
 
 
-@pytest.mark.parametrize("threads", [1, 4])
 @pytest.mark.parametrize(
     "chain",
     [["echo"], ["relay", "echo"], ["relay_async", "echo"], ["relay_on_main", "relay", "echo"]],
     ids="-".join,
 )
-def test_tools_that_fill_the_pool_can_wait_for_what_they_submit(gates, threads, chain):
-    with gates.stdio(CROWD, max_threads=threads) as peer:
+def test_tools_that_fill_the_pool_can_wait_for_what_they_submit(gates, chain):
+    threads = 2
+    with gates.stdio(CROWD, max_threads=threads, parallel=True) as peer:
         ids = [begin_call(peer, "gather_then_relay", **through(*chain)) for _ in range(threads * 3)]
         assert [text_of(peer.reply(id)) for id in ids] == ["inner"] * len(ids)
 
@@ -66,30 +68,19 @@ def test_a_submitted_request_does_not_wait_for_max_pending(gates):
         assert peer.text("relay", **through("relay", "echo")) == "inner"
 
 
-@pytest.mark.parametrize(
-    ("outer", "inner"), [("relay_on_loop", "echo_async"), ("relay_on_main", "echo_on_main")]
-)
-def test_waiting_on_the_thread_that_the_request_needs_is_an_error(gates, outer, inner):
+def test_blocking_the_loop_that_the_request_needs_is_an_error(gates):
     with gates.stdio(BLOCKING) as peer:
-        result = peer.call(outer, **through(inner))
-        assert result["isError"] is True
-        assert result["content"][0]["text"].startswith("RuntimeError")
-        assert peer.text(inner, message="still here") == "still here"
+        assert peer.text("relay_on_loop", **through("echo_async")).startswith("RuntimeError")
+        assert peer.text("echo_async", message="still here") == "still here"
 
 
-@pytest.mark.parametrize(
-    ("outer", "inner"),
-    [
-        ("relay_on_loop", "echo"),
-        ("relay_on_loop", "echo_on_main"),
-        ("relay_on_main", "echo"),
-        ("relay_on_main", "echo_async"),
-        ("relay_async", "echo_async"),
-    ],
-)
-def test_waiting_on_another_thread_is_no_error(gates, outer, inner):
-    with gates.stdio(BLOCKING) as peer:
-        assert peer.text(outer, **through(inner)) == "inner"
+@pytest.mark.parametrize("parallel", [False, True])
+def test_any_function_can_wait_for_any_other(gates, parallel):
+    relays = ["relay", "relay_async", "relay_on_main"]
+    with gates.stdio(BLOCKING, parallel=parallel, max_threads=1) as peer:
+        for *chain, last in product(relays, relays, ["echo", "echo_async", "echo_on_main"]):
+            assert peer.text(chain[0], **through(chain[1], last)) == "inner"
+        assert peer.text("relay_on_loop", **through("echo")) == "inner"
 
 
 @pytest.fixture
@@ -97,6 +88,7 @@ def full(gates):
     """A server whose every thread is held by a tool."""
     with gates.stdio(PLUGIN, max_threads=2) as peer:
         gates.hold(peer, "ab")
+        gates.hold(peer, "c", "hold_in_turn")
         yield peer
 
 
@@ -146,6 +138,20 @@ COUNTING = """
         return future.result()["content"][0]["text"]
 
     @server.tool
+    def relay_as_completed(name: str, arguments: dict) -> str:
+        params = {"name": name, "arguments": arguments}
+        futures = [server.submit("tools/call", params) for _ in "ab"]
+        done = concurrent.futures.as_completed(futures, 20)
+        [text] = {future.result()["content"][0]["text"] for future in done}
+        return text
+
+    @server.tool
+    def relay_in_own_loop(name: str, arguments: dict) -> str:
+        import asyncio
+
+        return asyncio.run(relay_async(name, arguments))
+
+    @server.tool
     def relay_by_thread(name: str, arguments: dict) -> str:
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             return pool.submit(relay, name, arguments).result()
@@ -161,7 +167,7 @@ COUNTING = """
 
 
 @pytest.mark.parametrize("tool", ["relay_async", "leave_behind"])
-def test_a_caller_that_blocks_no_worker_keeps_to_max_threads(gates, tool):
+def test_a_request_that_nobody_blocks_for_waits_its_turn(gates, tool):
     arguments = {"name": "counted", "arguments": {}} if tool == "relay_async" else {}
     with gates.stdio(COUNTING, max_threads=1) as peer:
         ids = [begin_call(peer, tool, **arguments) for _ in range(20)]
@@ -169,15 +175,19 @@ def test_a_caller_that_blocks_no_worker_keeps_to_max_threads(gates, tool):
         assert peer.text("peak") == "1"
 
 
-@pytest.mark.parametrize("relay", ["relay_by_wait", "relay_by_thread"])
-def test_other_ways_of_waiting_find_a_thread_too(gates, relay):
-    with gates.stdio(COUNTING, max_threads=1) as peer:
-        assert peer.text(relay, **through(relay, "echo")) == "inner"
+@pytest.mark.parametrize("parallel", [False, True])
+def test_other_ways_of_waiting_find_a_thread_too(gates, parallel):
+    with gates.stdio(COUNTING, max_threads=1, parallel=parallel) as peer:
+        for relay in ("relay_by_wait", "relay_as_completed"):
+            assert peer.text(relay, **through(relay, "echo")) == "inner"
+        assert peer.text("relay_in_own_loop", **through("echo")) == "inner"
+        if parallel:
+            assert peer.text("relay_by_thread", **through("echo")) == "inner"
 
 
-@pytest.mark.parametrize("threads", [1, 64])
-def test_a_tool_that_submits_its_next_step_keeps_no_earlier_one(gates, threads):
-    with gates.stdio(COUNTING, max_threads=threads) as peer:
+@pytest.mark.parametrize("parallel", [False, True])
+def test_a_tool_that_submits_its_next_step_keeps_no_earlier_one(gates, parallel):
+    with gates.stdio(COUNTING, parallel=parallel) as peer:
         peer.call("step", left=1500)
         gates.noted("kept False")
 

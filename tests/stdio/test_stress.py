@@ -1,4 +1,4 @@
-"""A seeded mix of everything: each request gets one reply, and no ping is held up."""
+"""A seeded mix of everything: one reply each, one turn at a time, and no stray interrupt."""
 
 import itertools
 import json
@@ -11,7 +11,48 @@ from tests.stdio.gates import CAN_ANSWER, RESTARTING, Gates, agreed
 from tests.stdio.support import text_of
 from tests.wire import ERAS
 
-ROUNDS, STEPS = 4, 60
+ROUNDS, STEPS = 3, 60
+#: Functions that take turns. Each notes a fault if it meets another, or an interrupt not its own.
+TURNS = """
+    import traceback
+    from typing import Annotated
+    from mcpkit import Depends
+    from mcpkit._runtime import executor
+
+    executor.SECONDS_TO_RETURN, executor._TICK = 0.002, 0.002
+    inside = []
+
+    def turn():
+        if inside:
+            note("fault: two turns overlap")
+        inside.append(None)
+        try:
+            yield
+        finally:
+            try:
+                time.sleep(0.003)
+            except KeyboardInterrupt:
+                note("fault: a clean-up was interrupted")
+            inside.clear()
+
+    @server.tool
+    def work(seconds: float, asks: bool, ctx: Context, _: Annotated[None, Depends(turn)]) -> str:
+        try:
+            for step in range(int(seconds * 1000)):
+                time.sleep(0.001)
+                ctx.info(step)  # so that much of the time is spent in our own code
+            return ctx.elicit("Which word?") if asks else "worked"
+        except KeyboardInterrupt as interrupt:
+            frames = list(traceback.walk_tb(interrupt.__traceback__))
+            if not ctx.cancelled:
+                note("fault: the wrong call was interrupted")
+            elif frames[1:] and frames[1][0].f_code.co_name not in ("on_signal", "elicit"):
+                note("fault: our own code was interrupted")
+            note("interrupted")
+            raise
+
+    server.tool(work, name="brief_work", timeout=0.02)
+"""
 
 
 class Host:
@@ -67,6 +108,16 @@ class Host:
     def ask(self):
         self.begin("ask", "plum")
 
+    def work(self):
+        asks, seconds = self.chance.random() < 0.3, self.chance.choice([0, 0.002, 0.01])
+        arguments = {"seconds": seconds, "asks": asks}
+        self.call("plum" if asks else "worked", {"name": "work", "arguments": arguments})
+
+    def overwork(self):
+        """It is interrupted, or where that cannot be, it ends a little late."""
+        arguments = {"seconds": 0.05, "asks": False}
+        self.call("timed out", {"name": "brief_work", "arguments": arguments})
+
     def cancel(self):
         if recent := list(self.expected)[-8:]:
             self.cancelled.add(id := self.chance.choice(recent))
@@ -83,7 +134,8 @@ class Host:
     def play(self, gate):
         self.gate, self.gated = gate, set()
         steps = [self.quick, self.slow, self.overrun, self.fail, self.ask, self.cancel, self.ping]
-        for step in self.chance.choices(steps, [8, 3, 1, 1, 2, 3, 2], k=STEPS):
+        steps += [self.work, self.overwork]
+        for step in self.chance.choices(steps, [6, 3, 1, 1, 2, 4, 2, 4, 2], k=STEPS):
             step()
         self.ping()
 
@@ -121,6 +173,7 @@ class Host:
     def settle(self):
         self.gates.open(self.gate)
         self.listen_until(lambda: not self.unanswered())
+        assert [path.name for path in self.gates.folder.glob("fault*")] == []
 
     def finish(self):
         """End the input in the middle of things. Only a question may fail for that."""
@@ -133,28 +186,36 @@ class Host:
         assert self.unanswered() == set()
         assert self.peer.process.returncode == 0, self.peer.stderr
         assert "internal error" not in self.peer.stderr
+        assert "KeyboardInterrupt" not in self.peer.stderr and "Interrupted" not in self.peer.stderr
+        assert [path.name for path in self.gates.folder.glob("fault*")] == []
+
+
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 4))]
 
 
 @pytest.mark.parametrize("era", ERAS)
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_mix_of_everything_across_processes(tmp_path, seed, era):
     gates, chance = Gates(tmp_path), random.Random(seed)
     for threads in (64, 3):
-        with gates.stdio(max_threads=threads) as peer:
+        with gates.stdio(TURNS, max_threads=threads) as peer:
             host = Host(peer, gates, era, chance)
             host.greet()
             for turn in range(ROUNDS):
                 host.play(f"{threads}-{turn}")
                 host.settle()
+            host.overwork()
+            host.settle()
             host.play(f"{threads}-last")
             host.finish()
+    assert gates.has("interrupted")
 
 
 @pytest.mark.parametrize("era", ERAS)
-@pytest.mark.parametrize("seed", [3, 4])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_mix_of_everything_across_restarts_of_run_async(tmp_path, seed, era):
     gates, chance = Gates(tmp_path), random.Random(seed)
-    with gates.stdio(run=RESTARTING, max_threads=chance.choice([3, 8])) as peer:
+    with gates.stdio(TURNS, run=RESTARTING, max_threads=chance.choice([3, 8])) as peer:
         host = Host(peer, gates, era, chance)
         for run in range(1, ROUNDS):
             host.greet()

@@ -37,7 +37,7 @@ async def async_nap(seconds: float) -> str:
     return "rested"
 
 
-@tool
+@tool(parallel=True)
 def wait_at_gate(ctx: Context) -> str:
     ctx.info("waiting")
     passed = gate.wait(60)

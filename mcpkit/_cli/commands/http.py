@@ -9,6 +9,7 @@ import select
 import signal
 import socket
 from argparse import Namespace
+from functools import partial
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError, require_extra
@@ -16,7 +17,7 @@ from mcpkit._base.log import announce
 from mcpkit._cli.parser import parse
 from mcpkit._cli.target import load_attribute, load_server, watched_folders
 from mcpkit._http.origins import is_loopback
-from mcpkit._http.serving import endpoint, prepare_output, serve_http, uvicorn_settings
+from mcpkit._http.serving import endpoint, run_uvicorn, serve_http, uvicorn_settings
 from mcpkit._protocol.signing import share_secret
 from mcpkit._server.server import Server
 from mcpkit.auth import Auth
@@ -37,17 +38,21 @@ def main(options: Namespace) -> int:
     server = _server(options)  # here too, so that a mistake is reported once
     may_be_exposed = options.allow_unauthenticated or server._service.auth is not None
     if not is_supervised:
-        serve_http(_app(server, options), options.host, options.port, may_be_exposed)
+        serve_http(
+            server._service, _app(server, options), options.host, options.port, may_be_exposed
+        )
         return 0
     settings = uvicorn_settings(options.host, options.port, may_be_exposed)
     if options.reload:
         require_extra("reload", "watchfiles")
         settings.update(reload=True, reload_dirs=watched_folders(options.targets))
     import uvicorn
-    from uvicorn.supervisors import multiprocess
+    from uvicorn.supervisors import basereload, multiprocess
 
     # Uvicorn would kill a worker that misses a ping, as one does whose tool holds the GIL.
     multiprocess.Process.is_alive = _is_running  # type: ignore[method-assign]
+    for supervisor in (basereload, multiprocess):
+        vars(supervisor).update(get_subprocess=_worker_process)
     os.environ[_WORDS] = json.dumps([*options.words_typed, f"--port={options.port}"])
     if server._service.auth:  # here too, so that unfit auth ends the command with an error
         asyncio.run(server._service.auth._start())
@@ -56,7 +61,7 @@ def main(options: Namespace) -> int:
     signals, wakeup = socket.socketpair()
     wakeup.setblocking(False)
     signal.set_wakeup_fd(wakeup.fileno())
-    uvicorn.run(f"{__name__}:worker_app", factory=True, workers=options.workers, **settings)
+    uvicorn.run("loaded:by_each_worker", workers=options.workers, **settings)
     return 0 if select.select([signals], [], [], 0)[0] else 3
 
 
@@ -70,10 +75,28 @@ def _free_port(host: str) -> int:
         return int(probe.getsockname()[1])
 
 
-def worker_app() -> Any:
-    prepare_output()
-    options = parse(["run", *json.loads(os.environ[_WORDS])])[1]
-    return _app(_server(options), options)
+def _worker_process(config: Any, target: Any, sockets: Any) -> Any:
+    """Make the process of a worker, in which functions and not the loop get the main thread."""
+    from uvicorn._subprocess import get_subprocess
+
+    return get_subprocess(config, partial(_work, target.__self__, target.__name__), sockets)
+
+
+def _work(owner: object, method: str, sockets: Any) -> None:
+    """Do what uvicorn does in a worker, but serve as `run` does."""
+    import uvicorn
+
+    def run(stand_in: Any, sockets: Any = None) -> None:
+        uvicorn.Server.run = plain_run  # type: ignore[method-assign]
+        options = parse(["run", *json.loads(os.environ[_WORDS])])[1]
+        server, config = _server(options), stand_in.config
+        config.app = _app(server, options)
+        # The supervisor asks its own server object whether the worker has started.
+        run_uvicorn(server._service, config, lambda _: setattr(stand_in, "started", True), sockets)
+
+    plain_run = uvicorn.Server.run
+    uvicorn.Server.run = run  # type: ignore[method-assign, assignment]
+    getattr(owner, method)(sockets=sockets)
 
 
 def _app(server: Server, options: Namespace) -> Any:

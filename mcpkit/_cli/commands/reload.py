@@ -24,7 +24,8 @@ from mcpkit._protocol.signing import share_secret
 from mcpkit._runtime.threads import spawn
 from mcpkit._server.server import Server
 from mcpkit._stdio.serving import serve_stdio
-from mcpkit._stdio.wire import Oversized, Wire, claim_wire
+from mcpkit._stdio.streams import claim_wire
+from mcpkit._stdio.transport import Oversized, Wire
 
 #: The child applies the server's own limit; this one only bounds the relay.
 _MAX_LINE = 1 << 28

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mcpkit._cli.target import load_server
-from mcpkit._runtime.signals import exit_later
 from mcpkit._stdio.serving import serve_stdio
-from mcpkit._stdio.wire import claim_wire
+from mcpkit._stdio.streams import claim_wire
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -20,5 +19,4 @@ def main(options: Namespace) -> int:
 def run_stdio(targets: list[str], options: Namespace | None) -> int:
     claim_wire()  # before the user's code can print
     serve_stdio(load_server(targets, options)._service)
-    exit_later(0)
     return 0

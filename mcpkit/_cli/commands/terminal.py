@@ -113,7 +113,9 @@ def say(text: str) -> None:
 
 def _typed(prompt: str) -> str | None:
     print(prompt, end=" ", file=sys.stderr, flush=True)
-    line = sys.stdin.readline()
+    # Unbuffered: after Ctrl-C this thread stays here, and would hold a buffer's lock at the exit.
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as unbuffered:
+        line = unbuffered.readline().decode(sys.stdin.encoding, "replace")
     if not sys.stdin.isatty():
         say("")
     return line.rstrip("\r\n") if line else None

@@ -8,12 +8,14 @@ import queue
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from textwrap import indent
 from typing import IO, Any
 
 from mcpkit._base.json import JSON
+from mcpkit._features.discovery import all_pages
+from mcpkit._runtime.pending import run_to_end
 
 #: All that the official SDKs let a server inherit, on POSIX and on Windows.
 _INHERITED = (
@@ -92,14 +94,12 @@ class _Conversation:
             "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client
         )
         self._send(method="notifications/initialized")
-        return {**found, "tools": list(self._tools()) if "tools" in found["capabilities"] else []}
 
-    def _tools(self) -> Iterator[JSON]:
-        page = self._ask("tools/list")
-        yield from page["tools"]
-        while page.get("nextCursor"):
-            page = self._ask("tools/list", cursor=page["nextCursor"])
-            yield from page["tools"]
+        async def get_page(params: JSON) -> JSON:
+            return self._ask("tools/list", **params)
+
+        has_tools = "tools" in found["capabilities"]
+        return {**found, "tools": run_to_end(all_pages(get_page, "tools")) if has_tools else []}
 
     def _send(self, **message: Any) -> None:
         with suppress(OSError):  # it has ended, as the reader will find

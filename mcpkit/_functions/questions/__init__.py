@@ -1,5 +1,6 @@
 """Questions to the client: elicitation, sampling and roots.
 
-A function that asks something new is unwound, and runs again once the client has answered.
-`question.py` has what can be asked, and `replay.py` how the answers get back to the function.
+`question.py` has what can be asked, `asker.py` the function's side, and `conversation.py` the
+client's. By default a function pauses at a question. Under `replay=True` it is unwound, and
+runs again from the top once the client has answered.
 """

@@ -1,7 +1,4 @@
-"""The frameworks' `Context`, over mcpkit's.
-
-It has no `elicit` or `sample`: there they resume the function, and here they would run it again.
-"""
+"""The frameworks' `Context`, over mcpkit's. It has no `elicit` or `sample`."""
 
 from __future__ import annotations
 

@@ -31,16 +31,19 @@ def task(
 ) -> Any:
     """Run a tool as a task for clients that can take one. The function is returned unchanged.
 
+    It is background work, so it runs beside other functions, as with `parallel=True`.
+
     Args:
         required: Refuse the other clients, in place of giving them a plain call.
         before: A sync function that asks questions before the task is made. When the tool
             asks the same, it has the answers already.
     """
     if inspect.iscoroutinefunction(before):
-        raise DefinitionError("before must be a sync function; questions need no await")
+        raise DefinitionError("before must be a sync function")
 
     def mark(marked: F) -> F:
         setattr(marked, MARK, Mark(required, before))
+        marked.__mcpkit_parallel__ = True  # type: ignore[attr-defined]
         return marked
 
     return mark if function is None else mark(function)

@@ -30,6 +30,7 @@ class Methods:
         server = self._server
         server.extension(EXTENSION)
         server.middleware(_guard_subscriptions, methods=["subscriptions/listen"])
+        server.intercept(_run_before, when=_has_before, in_turn=True)
         server.intercept(self.create, when=mark_of)
         for name, handler in (("get", self.get), ("update", self.update), ("cancel", self.cancel)):
             server.method(f"tasks/{name}", named_by="taskId", about=self.tool_name)(handler)
@@ -40,8 +41,6 @@ class Methods:
         if not mark.required and not _takes_tasks(request):
             return None
         _require_extension(request)
-        if mark.before:
-            mark.before(ctx)
         record = {
             "name": definition["name"],
             "arguments": request.params.get("arguments", {}),
@@ -138,6 +137,17 @@ class Methods:
             log_outage(error)
             message = "The task store is unavailable; the server's log says why. Try again later."
             raise ProtocolError(INTERNAL_ERROR, message) from None
+
+
+def _has_before(function: Callable[..., Any]) -> bool:
+    mark = mark_of(function)
+    return bool(mark and mark.before)
+
+
+def _run_before(ctx: Context, function: Callable[..., Any], _definition: JSON) -> None:
+    mark = mark_of(function)
+    if mark and mark.before and _takes_tasks(ctx.request):
+        mark.before(ctx)
 
 
 async def _guard_subscriptions(request: Request, call_next: CallNext) -> JSON:

@@ -32,12 +32,12 @@ def run_task(server: Server, store: Store, id: str, stopping: threading.Event) -
     elif task := store.advance(queued, "running", lease=store.lease):
         store.attended.add(id)
         try:
-            Attendant(server, store, task, stopping).attend()
+            TaskMonitor(server, store, task, stopping).attend()
         finally:
             store.attended.discard(id)
 
 
-class Attendant:
+class TaskMonitor:
     """Stays with a running task: passes on its progress, and looks out for a cancellation."""
 
     def __init__(self, server: Server, store: Store, task: Task, stopping: threading.Event) -> None:

@@ -15,7 +15,7 @@ from mcpkit._protocol.request import Principal
 _OF_OUTER_ROUTER = ("router", "route", "endpoint", "path_params", "app_root_path")
 
 
-class Visit:
+class HttpRequest:
     """What ASGI says of a request, and what has been found out so far."""
 
     principal: Principal | None = None

@@ -1,0 +1,279 @@
+"""The function's side of its questions: waiting for each answer, and the steps of `ctx.once`."""
+
+from __future__ import annotations
+
+import dis
+import sys
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
+from contextvars import ContextVar
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, isawaitable
+from threading import get_ident
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+
+from mcpkit._base.errors import INVALID_PARAMS, ProtocolError, ToolError
+from mcpkit._base.json import JSON, copy
+from mcpkit._base.log import log
+from mcpkit._functions.questions.conversation import OUR_OWN, Conversation, Pause, Unanswered
+from mcpkit._functions.questions.question import Question, digest
+from mcpkit._runtime.executor import Run
+from mcpkit._runtime.loops import running_loop
+from mcpkit._runtime.pending import run_to_end
+from mcpkit._schema.codec import ConversionState
+from mcpkit._schema.problems import Invalid
+
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    from asyncio import Task
+
+    class Answer(Any, Awaitable[T]):  # type: ignore[misc]
+        """To a type checker: the answer in a sync function, and its awaitable in an async one."""
+
+        def __await__(self) -> Generator[Any, None, T]: ...
+
+
+#: A question as it is sent: its key, its message, and the function that reads its answer.
+Asked = tuple[str, JSON, Callable[[JSON], Any]]
+
+_NOT_AWAITED = (
+    "A question was not awaited, so nobody was asked. In async code, write "
+    "`await ctx.confirm(...)`, and make a provider or helper that asks async too."
+)
+
+#: For each step of `ctx.once` that is running here: how often it has seen each question asked.
+_asked_in_steps: ContextVar[tuple[JSON, ...]] = ContextVar("asked_in_steps", default=())
+
+
+class Asker:
+    """The questions of one run of a function."""
+
+    def __init__(self, conversation: Conversation, run: Run) -> None:
+        self.conversation, self._run, self._answers = conversation, run, conversation.answers
+        self._config, self._thread = conversation.first.runtime.config, get_ident()
+        self._times_asked: Counter[str] = Counter()
+        #: Under replay: what the function is being unwound for.
+        self._unanswered: JSON = {}
+        #: An author's mistake, which fails the call even if the function catches it.
+        self._mistake: ToolError | None = None
+        #: What has yet to be awaited, each with what to say if it never is.
+        self._to_await: dict[object, str] = {}
+        self._steps: set[str] = set()
+        self._tasks: list[Task[None]] = []
+
+    # Questions
+
+    def ask(self, questions: Mapping[Any, Question], pick: Callable[[JSON], Any]) -> Answer[Any]:
+        """Give `pick` of the answers, or in async code an awaitable of it. None is no key."""
+        asked = {name: self._prepare(name, question) for name, question in questions.items()}
+        caller = sys._getframe(2)
+        if not self._is_async(caller):
+            return cast("Answer[Any]", run_to_end(self._answer(asked, pick, on_loop=False)))
+        if _is_never_awaited(caller):
+            self.refuse(_NOT_AWAITED)
+        answer = _Unawaited(self, lambda: self._answer(asked, pick, on_loop=True))
+        self._to_await[id(answer)] = _NOT_AWAITED
+        return cast("Answer[Any]", answer)
+
+    def confirm_first(self, text: str) -> str:
+        """Give the user's action on `@tool(confirm=...)`. Nothing has run, so nothing pauses."""
+        key, message, read = self._prepare(None, Question._action(text))
+        if key not in self._answers:
+            raise Unanswered({key: message})
+        return str(self._read(key, read))
+
+    def _is_async(self, caller: FrameType) -> bool:
+        if self._run.place != "loop" and get_ident() == self._thread:  # as under `asyncio.run`
+            return bool(caller.f_code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR))
+        return running_loop() is not None
+
+    def _prepare(self, name: str | None, question: Question) -> Asked:
+        """Choose a key under which no other question can have been answered."""
+        params, read = question._build(self._config)
+        if name is None:
+            key = digest([question._method, params])
+        else:
+            entry, wording = f"{OUR_OWN}asked/{name}", {"digest": digest(params)}
+            is_same = self._answers.setdefault(entry, wording) == wording
+            key = name if is_same else f"{name}-{wording['digest']}"
+        self._times_asked[key] += 1  # so that a question in a loop does not take one yes for all
+        for asked in _asked_in_steps.get():
+            asked[key] = self._times_asked[key]
+        key = key if self._times_asked[key] == 1 else f"{key}-{self._times_asked[key]}"
+        return key, {"method": question._method, "params": params}, read
+
+    async def _answer(
+        self, asked: Mapping[Any, Asked], pick: Callable[[JSON], Any], on_loop: bool
+    ) -> Any:
+        missing = {key: message for key, message, _ in asked.values() if key not in self._answers}
+        if self.conversation.replays:
+            self._unanswered.update(missing)
+        elif missing:
+            await self._pause(missing, on_loop)
+        self._unwind_if_unanswered()
+        return pick({name: self._read(key, read) for name, (key, _, read) in asked.items()})
+
+    async def _pause(self, questions: JSON, on_loop: bool) -> None:
+        run, pause = self._run, Pause(self._run, questions)
+        if run.place == "main" and not on_loop and run.executor.turns.taker is None:
+            pause.refuse("main_thread=True has it run on the event loop")
+        elif not run.halted.done:
+            run.halted.then(pause.settle)
+            self.conversation.add(pause)
+            try:
+                await run.executor.wait(pause, on_loop)
+            finally:
+                pause.settle()  # if the function has given up waiting, this withdraws the question
+        if run.halted.done:
+            raise sys.modules["asyncio"].CancelledError if on_loop else run.interruption()
+
+    def _read(self, key: str, read: Callable[[JSON], Any]) -> Any:
+        self.conversation.answers_used.add(key)
+        try:
+            return read(self._answers[key])
+        except Invalid as invalid:
+            message = f"The client's answer does not fit the question: {invalid}"
+            raise ProtocolError(INVALID_PARAMS, message) from None
+
+    def _unwind_if_unanswered(self) -> None:
+        if self._unanswered:
+            raise Unanswered(self._unanswered) from None
+
+    # Mistakes
+
+    def refuse(self, mistake: str) -> NoReturn:
+        if not self._mistake:
+            log(f"{self._run.name}: {mistake}")
+            self._mistake = ToolError(f"{self._run.name} has a mistake. {mistake}")
+        raise self._mistake
+
+    def check(self, error: BaseException | None) -> None:
+        """Raise what the function may not hide, now that it has ended, with `error` or without."""
+        if self._mistake:
+            raise self._mistake
+        self._unwind_if_unanswered()
+        # An answer that is missing its `await` shows as one of these, if it shows at all.
+        if error is None or isinstance(error, (AttributeError, TypeError)):
+            for mistake in self._to_await.values():
+                self.refuse(mistake)
+
+    # Steps that run once
+
+    def once(self, key: str, function: Callable[[], Any]) -> Any:
+        if not isinstance(key, str) or not callable(function):
+            raise TypeError('write ctx.once("name", function), with the function not yet called')
+        self._unwind_if_unanswered()  # the function has caught what was unwinding it
+        entry = f"{OUR_OWN}once/{key}"
+        if entry in self._steps:
+            self.refuse(f"ctx.once got the key {key!r} twice; give each step a key of its own.")
+        self._steps.add(entry)
+        if entry in self._answers:
+            is_awaited = self._answers[entry]["awaited"]
+            return self._once_awaited(entry, None, ()) if is_awaited else self._recall(entry)
+        steps = (*_asked_in_steps.get(), {})
+        token = _asked_in_steps.set(steps)
+        try:
+            value = self._run.call(function)
+        except Exception:
+            self._steps.discard(entry)  # it may be tried again
+            raise
+        finally:
+            _asked_in_steps.reset(token)
+        if isawaitable(value):
+            self._to_await[entry] = f"The async step {key!r} was never awaited, so it has not run."
+            return self._once_awaited(entry, value, steps)
+        self._keep(entry, value, steps[-1], awaited=False)
+        return self._recall(entry)
+
+    async def _once_awaited(
+        self, entry: str, step: Awaitable[Any] | None, steps: tuple[JSON, ...]
+    ) -> Any:
+        """Run a step in a task of its own, which a sibling task's question does not cut short."""
+        import asyncio
+
+        async def run_and_keep(step: Awaitable[Any]) -> None:
+            _asked_in_steps.set(steps)
+            self._keep(entry, await step, steps[-1], awaited=True)
+
+        self._to_await.pop(entry, None)
+        if step is not None:
+            self._tasks.append(task := asyncio.create_task(run_and_keep(step)))
+            try:
+                await asyncio.shield(task)
+            except asyncio.CancelledError:
+                if not self._unanswered:
+                    task.cancel()
+                    await asyncio.wait([task])
+                raise
+            except Exception:
+                self._steps.discard(entry)
+                raise
+        return self._recall(entry)
+
+    @property
+    def has_steps_to_finish(self) -> bool:
+        """Whether the next run would begin a step again that is still under way."""
+        return bool(self._unanswered) and not all(task.done() for task in self._tasks)
+
+    async def finish_steps(self) -> None:
+        import asyncio
+
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _keep(self, entry: str, value: Any, asked: JSON, awaited: bool) -> None:
+        try:
+            value = self._config.anything.dump(value, ConversionState())
+        except Invalid as invalid:
+            raise TypeError(f"a step of ctx.once must give what JSON can hold: {invalid}") from None
+        self.conversation.keep(entry, {"value": copy(value), "awaited": awaited, "asked": asked})
+
+    def _recall(self, entry: str) -> Any:
+        """Give a step's value. Its questions still count, or a later one would get their answer."""
+        self._times_asked |= Counter(self._answers[entry]["asked"])
+        return copy(self._answers[entry]["value"])
+
+
+class _Unawaited(Coroutine[Any, Any, Any]):
+    """A question in async code. Awaiting it asks; using it as the answer fails the call."""
+
+    def __init__(self, asker: Asker, ask: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        self._asker, self._ask = asker, ask
+        self._asking: Coroutine[Any, Any, Any] | None = None
+
+    def _begun(self) -> Coroutine[Any, Any, Any]:
+        self._asker._to_await.pop(id(self), None)
+        self._asking = self._asking or self._ask()
+        return self._asking
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._begun().__await__()
+
+    def send(self, value: Any, /) -> Any:
+        return self._begun().send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._begun().throw(*error)
+
+    def close(self) -> None:
+        self._begun().close()
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        self._asker.refuse(_NOT_AWAITED)
+
+    __bool__ = __eq__ = __str__ = __format__ = __getitem__ = __contains__ = _refuse
+    __hash__ = object.__hash__
+
+
+def _is_never_awaited(caller: FrameType) -> bool:
+    """Tell whether the code in `caller` drops or tests what its present call returns.
+
+    No object can notice `answer is None`, and the function would act on it before it fails.
+    What is returned or passed on, as to `asyncio.gather`, may still be awaited.
+    """
+    code = dis.get_instructions(caller.f_code)
+    steps = [i.opname for i in code if i.offset > caller.f_lasti and i.opname != "EXTENDED_ARG"]
+    if steps[0].startswith("STORE_"):
+        ends = ("GET_AWAITABLE", "POP_JUMP", "RETURN_")
+        return next((step for step in steps if step.startswith(ends)), "") != "GET_AWAITABLE"
+    return steps[0].startswith(("POP_", "COPY", "DUP_TOP")) or steps[:2] == ["LOAD_CONST", "IS_OP"]

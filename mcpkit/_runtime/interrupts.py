@@ -1,0 +1,145 @@
+"""Interrupting a function on the main thread, as Ctrl-C does, and telling when that is safe.
+
+Another thread sends the main thread a signal. Python runs the handler between two steps of
+whatever that thread is doing, and wakes it from a sleep or a wait to do so. The handler looks at
+the stack, and raises `Interrupted` only in the user's own function.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import signal
+import stat
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import CodeType, FrameType
+from typing import Any
+
+#: Few programs use SIGURG, and one that comes late is ignored. Windows wakes a sleep only for ^C.
+_SIGNAL = signal.SIGINT if sys.platform == "win32" else signal.SIGURG
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PLUGINS_FOLDER = f"{_OUR_FOLDER}plugins{os.sep}"
+_DESCRIPTORS_AT_START = range(64)
+
+#: An open file, by its descriptor and its inode.
+OpenFile = tuple[int, int]
+
+_sending = threading.Lock()
+_handlers = 0
+_is_sent = False
+
+
+class Interrupted(KeyboardInterrupt):
+    """The call was cancelled, has timed out, or its server is stopping."""
+
+
+@contextmanager
+def handled_by(handler: Callable[[FrameType], None]) -> Iterator[None]:
+    """Have `send` call `handler` on the main thread, with the frame that is running there."""
+    global _handlers
+
+    def on_signal(number: int, frame: Any) -> None:
+        global _is_sent
+        was_sent, _is_sent = _is_sent, False
+        if was_sent:
+            handler(frame)
+        elif callable(previous):
+            previous(number, frame)
+
+    previous = signal.getsignal(_SIGNAL)
+    signal.signal(_SIGNAL, on_signal)
+    _handlers += 1
+    try:
+        yield
+    finally:
+        with _sending:
+            _handlers -= 1
+        signal.signal(_SIGNAL, signal.SIG_DFL if previous is None else previous)
+
+
+def send() -> None:
+    """Signal the main thread, if it has a handler. It may be missed, so send until it has acted."""
+    global _is_sent
+    with _sending:
+        # On Windows, a second one could pass for a real Ctrl-C.
+        if _handlers and not (_is_sent and sys.platform == "win32"):
+            _is_sent = True
+            if sys.platform == "win32":
+                signal.raise_signal(_SIGNAL)
+            else:
+                signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)
+
+
+def frames_above(frame: FrameType | None, bottom: CodeType) -> Iterator[FrameType]:
+    """Go through a stack from its top, down to the first frame of `bottom`."""
+    while frame and frame.f_code is not bottom:
+        yield frame
+        frame = frame.f_back
+
+
+def is_users_code(frame: FrameType, caller: CodeType) -> bool:
+    """Tell whether `frame` runs in a function that `caller` has called, and in none of ours."""
+    files = [each.f_code.co_filename for each in frames_above(frame, caller)]
+    return bool(files) and not any(
+        file.startswith(_OUR_FOLDER) and not file.startswith(_PLUGINS_FOLDER) for file in files
+    )
+
+
+def is_importing(frames: list[FrameType]) -> bool:
+    return any(frame.f_code.co_filename.startswith("<frozen importlib") for frame in frames)
+
+
+def skip_wait_for_child(frames: list[FrameType]) -> None:
+    """Have `subprocess.run` kill its child at once. It would wait for it to act on the same ^C."""
+    for frame in frames:
+        if frame.f_globals.get("__name__") == "subprocess":
+            process = frame.f_locals.get("self")
+            if hasattr(process, "_sigint_wait_secs"):
+                process._sigint_wait_secs = 0  # type: ignore[union-attr]
+
+
+def open_files() -> set[OpenFile]:
+    """List the files that are open now, such as a log, for `is_rewriting_file` to overlook."""
+    return set(filter(None, map(_stored_file, _DESCRIPTORS_AT_START)))
+
+
+def is_rewriting_file(open_at_start: set[OpenFile]) -> bool:
+    """Tell whether the process has a file open to write, and not to append.
+
+    Python's own files are found among all objects, which costs a call nothing. Those of a C
+    library are found by their descriptors, but for read-write ones, as a database keeps open.
+    """
+    import gc
+
+    reads_too = dict.fromkeys(_write_only_descriptors(), False)
+    for found in gc.get_objects():
+        if type(found) is io.FileIO:
+            with suppress(ValueError):  # it is closed
+                if found.writable() and "a" not in found.mode:
+                    reads_too[found.fileno()] = found.readable()
+    files = filter(None, map(_stored_file, reads_too))
+    return any(reads_too[file[0]] or file not in open_at_start for file in files)
+
+
+def _stored_file(descriptor: int) -> OpenFile | None:
+    """Identify a regular file. A pipe, a socket or an unnamed temporary file gives None."""
+    try:
+        status = os.fstat(descriptor)
+    except OSError:
+        return None
+    is_stored = stat.S_ISREG(status.st_mode) and status.st_nlink
+    return (descriptor, status.st_ino) if is_stored else None
+
+
+def _write_only_descriptors() -> Iterator[int]:
+    if sys.platform != "win32":
+        import fcntl
+
+        for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
+            with suppress(OSError):  # the listing's own, which is closed by now
+                flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+                if flags & os.O_WRONLY and not flags & os.O_APPEND:
+                    yield descriptor
