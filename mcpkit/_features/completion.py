@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.errors import INVALID_PARAMS, DefinitionError, ProtocolError
 from mcpkit._base.json import JSON, copy, encode
@@ -11,7 +11,6 @@ from mcpkit._features.component import BaseComponent, Options
 from mcpkit._features.service import Service
 from mcpkit._functions.calling import call_function, options_for, place_of
 from mcpkit._functions.function import Function
-from mcpkit._functions.questions.conversation import Conversation
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.codec import ConversionState
@@ -20,6 +19,9 @@ from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Record
 from mcpkit._schema.scalars import wire_value
 from mcpkit._schema.signature import Signature
+
+if TYPE_CHECKING:
+    from mcpkit._functions.questions.conversation import Conversation
 
 MAX_COMPLETIONS = 100
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Coroutine
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.json import JSON, without_none
 from mcpkit._features.completion import Completable, CompletableOptions
 from mcpkit._features.discovery import list_method
 from mcpkit._features.service import Service
 from mcpkit._functions.content import messages_of
-from mcpkit._functions.questions.conversation import Conversation, with_answers
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
+
+if TYPE_CHECKING:
+    from mcpkit._functions.questions.conversation import Conversation
 
 
 class Prompt(Completable):
@@ -43,6 +45,8 @@ class Prompt(Completable):
 
 
 async def get_prompt(service: Service, exchange: Exchange) -> JSON:
+    from mcpkit._functions.questions.conversation import with_answers
+
     prompt: Prompt = service.catalogue.seen_by(exchange).require(
         "prompt", exchange.text("name"), "prompts"
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Coroutine, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.errors import INVALID_PARAMS, DefinitionError, ProtocolError
 from mcpkit._base.json import JSON, encode_readable
@@ -12,12 +12,14 @@ from mcpkit._features.discovery import list_method
 from mcpkit._features.service import Service
 from mcpkit._features.uri_template import UriTemplate
 from mcpkit._functions.content import as_list, as_resource_contents, resource_contents
-from mcpkit._functions.questions.conversation import Conversation, with_answers
 from mcpkit._functions.results import dump
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment
 from mcpkit._schema.problems import preview
+
+if TYPE_CHECKING:
+    from mcpkit._functions.questions.conversation import Conversation
 
 
 class ResourceOptions(CompletableOptions, total=False):
@@ -115,6 +117,8 @@ class Resource(Completable):
 
 
 async def read_resource(service: Service, exchange: Exchange) -> JSON:
+    from mcpkit._functions.questions.conversation import with_answers
+
     uri = exchange.text("uri")
     found = service.catalogue.seen_by(exchange).find_resource(uri)
 

@@ -11,7 +11,6 @@ from mcpkit._base.log import log, wants_access_log
 from mcpkit._features.catalogue import Catalogue
 from mcpkit._features.changes import Changes
 from mcpkit._features.component import BaseComponent
-from mcpkit._functions.dependencies import Injector
 from mcpkit._functions.function import Function, Provider
 from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.dispatch import LARGE_RESULT, Dispatcher, Method
@@ -136,7 +135,7 @@ class Service(Dispatcher):
             self.prepare()
             # Where no function takes turns, what a lifespan opens is for those on the loop.
             in_turn = runtime.executor.turns.taker is not None or self.needs_turns
-            await self._start(runtime, Injector(runtime, on_loop), in_turn)
+            await self._start(runtime, on_loop, in_turn)
             runtime.logs_access = wants_access_log()
             runtime.executor.open_at_start = open_files()
             for name in self.middleware.named_methods - self.methods.keys():
@@ -148,11 +147,13 @@ class Service(Dispatcher):
         finally:
             starting_runtime.reset(token)
 
-    async def _start(self, runtime: ServerRuntime, injector: Injector, in_turn: bool) -> None:
+    async def _start(self, runtime: ServerRuntime, on_loop: bool, in_turn: bool) -> None:
         self.runtimes.append(runtime)
         runtime.closers.append(("", lambda: self.runtimes.remove(runtime)))
         for service in self.included:
             service.prepare()
-            await service._start(runtime, injector, in_turn)
+            await service._start(runtime, on_loop, in_turn)
         for lifespan in self.lifespans:
-            await injector.shared(lifespan, in_turn)
+            from mcpkit._functions.dependencies import Injector
+
+            await Injector(runtime, on_loop).shared(lifespan, in_turn)

@@ -17,7 +17,6 @@ from mcpkit._features.service import Hook, Service
 from mcpkit._functions.calling import call_function, options_for, place_of
 from mcpkit._functions.content import HINTS
 from mcpkit._functions.context import Context
-from mcpkit._functions.questions.conversation import Conversation, with_answers
 from mcpkit._functions.results import Renderer, error_result
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
@@ -29,6 +28,7 @@ from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Record
 
 if TYPE_CHECKING:
+    from mcpkit._functions.questions.conversation import Conversation
     from mcpkit._schema.validation import Published
 
 #: A host with nobody to ask sends `cancel` by itself, so that is not the user's refusal.
@@ -225,6 +225,8 @@ async def call_tool(service: Service, exchange: Exchange) -> JSON:
             attempt = partial(tool.call, exchange, options)
         else:
             return await tool.call(exchange, options)
+        from mcpkit._functions.questions.conversation import with_answers
+
         replays, confirms = options.get("replay", False), "confirm" in options
         return await with_answers(service, exchange, attempt, replays, confirms)
     except (Cancelled, GeneratorExit):

@@ -6,9 +6,10 @@ import re
 
 from mcpkit._base.errors import DefinitionError
 
-_UNRESERVED = re.compile(r"[A-Za-z0-9._~-]")
-_ESCAPED_OR_UNSAFE = re.compile(r"%[0-9A-Fa-f]{2}|%|[^!#-;=?-\[\]_a-z~]+")
-_START = re.compile(r"([^:/?#]+):(//(?:[^/?#@]*@)?)?((?(2)[^/?#]*))")
+# Patterns are compiled on first use, as most servers have no resources.
+_UNRESERVED = r"[A-Za-z0-9._~-]"
+_ESCAPED_OR_UNSAFE = r"%[0-9A-Fa-f]{2}|%|[^!#-;=?-\[\]_a-z~]+"
+_START = r"([^:/?#]+):(//(?:[^/?#@]*@)?)?((?(2)[^/?#]*))"
 #: A longer URI is compared as it is, since each template would respell it again.
 _MAX_RESPELT = 8192
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
@@ -18,15 +19,15 @@ def normalise(uri: str, host: bool = True) -> str:
     """One spelling for those that RFC 3986 holds equal. Dot segments stay, as part of a value."""
     if len(uri) > _MAX_RESPELT:
         return uri
-    if start := _START.match(uri):
+    if start := re.match(_START, uri):
         scheme, slashes, authority = start[1].lower(), start[2] or "", start[3]
         rest = uri[start.end() :]
         if host:
-            authority = _ESCAPED_OR_UNSAFE.sub(_respell, authority).lower()
+            authority = re.sub(_ESCAPED_OR_UNSAFE, _respell, authority).lower()
             authority = authority.removesuffix(_DEFAULT_PORTS.get(scheme, ""))
             rest = f"/{rest}" if scheme in _DEFAULT_PORTS and rest[:1] != "/" else rest
         uri = f"{scheme}:{slashes}{authority}{rest}"
-    return _ESCAPED_OR_UNSAFE.sub(_respell, uri)
+    return re.sub(_ESCAPED_OR_UNSAFE, _respell, uri)
 
 
 def _respell(found: re.Match[str]) -> str:
@@ -34,7 +35,7 @@ def _respell(found: re.Match[str]) -> str:
     if text[0] != "%" or text == "%":
         return "%" + text.encode(errors="surrogatepass").hex("%").upper()
     character = chr(int(text[1:], 16))
-    return character if _UNRESERVED.match(character) else text.upper()
+    return character if re.match(_UNRESERVED, character) else text.upper()
 
 
 class UriTemplate:
@@ -56,7 +57,7 @@ class UriTemplate:
         first, *others = self._literals
         self._normal_literals = [
             normalise(first, self.has_fixed_host),
-            *(_ESCAPED_OR_UNSAFE.sub(_respell, literal) for literal in others),
+            *(re.sub(_ESCAPED_OR_UNSAFE, _respell, literal) for literal in others),
         ]
         self.path_names = [variable.removeprefix("+") for variable in variables]
         self.names = self.path_names + self.query_names

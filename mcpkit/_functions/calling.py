@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextvars import copy_context
 from inspect import isawaitable
 from types import GeneratorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.errors import ToolError
 from mcpkit._base.json import JSON
 from mcpkit._functions.context import Context
-from mcpkit._functions.dependencies import Injector, finish_awaiting
 from mcpkit._functions.function import Function
-from mcpkit._functions.questions.asker import Asker
-from mcpkit._functions.questions.conversation import Conversation
 from mcpkit._protocol.exchange import Exchange, current_exchange
 from mcpkit._runtime import forks
 from mcpkit._runtime.executor import Place, Run
+
+if TYPE_CHECKING:
+    from mcpkit._functions.questions.asker import Asker
+    from mcpkit._functions.questions.conversation import Conversation
 
 #: A decorator sets this attribute on a function to make `parallel=True` its default.
 PARALLEL_MARK = "__mcpkit_parallel__"
@@ -66,6 +67,11 @@ def call_function(
         current_exchange.set(exchange)
         if not (function.injected or conversation):
             return await call(run, arguments(None), None)
+        # Here, since a server of plain functions need not load them in order to start.
+        from mcpkit._functions.dependencies import Injector
+        from mcpkit._functions.questions.asker import Asker
+        from mcpkit._functions.questions.conversation import Conversation
+
         asker = Asker(conversation or Conversation(exchange), run)
         context = Context(asker, run)
         injector = Injector(runtime, run.place == "loop", run, context)
@@ -91,14 +97,15 @@ def call_function(
                 if type(value) is GeneratorType:  # its body has yet to run
                     value = run.call(list, value)
                 elif isawaitable(value):
-                    value = await finish_awaiting(value, runtime, run.place == "loop", run)
+                    value = await (value if run.place == "loop" else _finish_on_loop(value, run))
         except BaseException as error:
             if run.is_in_forked_child:
                 forks.end_child(error)
             raise
         finally:
             if asker and asker.has_steps_to_finish:
-                await finish_awaiting(asker.finish_steps(), runtime, run.place == "loop", run)
+                steps = asker.finish_steps()
+                await (steps if run.place == "loop" else _finish_on_loop(steps, run))
         if run.is_in_forked_child:
             forks.end_child(None)
         if asker:
@@ -122,3 +129,9 @@ def call_function(
     if timeout is not None:
         run.expire_after(timeout, timed_out)
     return exchange.wait(run, run.start)
+
+
+def _finish_on_loop(awaitable: Awaitable[Any], run: Run) -> Awaitable[Any]:
+    from mcpkit._functions.dependencies import finish_awaiting
+
+    return finish_awaiting(awaitable, run.executor, False, run)

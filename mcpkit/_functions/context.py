@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from mcpkit._base.json import JSON
 from mcpkit._functions.content import Content, Message
-from mcpkit._functions.questions.asker import Asker
 from mcpkit._functions.questions.question import Question
 from mcpkit._protocol.exchange import LOG_LEVELS
 from mcpkit._protocol.request import ClientInfo, Principal, Request
@@ -19,7 +18,7 @@ from mcpkit._schema.problems import Invalid
 T = TypeVar("T")
 
 if TYPE_CHECKING:
-    from mcpkit._functions.questions.asker import Answer
+    from mcpkit._functions.questions.asker import Answer, Asker
     from mcpkit._server.server import Server
 
 

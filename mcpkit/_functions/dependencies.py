@@ -13,7 +13,7 @@ from mcpkit._base.json import JSON
 from mcpkit._functions.context import Context
 from mcpkit._functions.function import Depends, Function, Provider
 from mcpkit._protocol.runtime import ServerRuntime
-from mcpkit._runtime.executor import Place, Run, work_towards
+from mcpkit._runtime.executor import Executor, Place, Run, work_towards
 from mcpkit._runtime.loops import cancel_task_at
 from mcpkit._runtime.pending import Pending
 
@@ -97,7 +97,7 @@ class Injector:
         leading, core = function.bind(given), function.signature.core
         made = self._call(function.signature.function, *leading, **given)
         if inspect.isawaitable(made) and not hasattr(made, "__aenter__"):
-            return await finish_awaiting(made, self.runtime, self.on_loop, self.run), None
+            return await finish_awaiting(made, self._executor, self.on_loop, self.run), None
         if inspect.isasyncgen(made):
             return await self._enter_async(asynccontextmanager(lambda: made)(), shared)
         if inspect.isasyncgenfunction(core):  # already under @asynccontextmanager
@@ -224,7 +224,7 @@ class _Opening:
 
 
 async def finish_awaiting(
-    awaitable: Awaitable[Any], runtime: ServerRuntime, on_loop: bool, run: Run | None
+    awaitable: Awaitable[Any], executor: Executor, on_loop: bool, run: Run | None
 ) -> Any:
     """Await what a function returned, on the event loop even if the function ran off it."""
     if on_loop:
@@ -238,8 +238,8 @@ async def finish_awaiting(
         changed_variables = _watch_variables()
         return await awaitable, changed_variables()
 
-    runtime.executor.start_task(work, outcome)
-    return _with_variables(*runtime.executor.block(outcome))
+    executor.start_task(work, outcome)
+    return _with_variables(*executor.block(outcome))
 
 
 def _watch_variables() -> Callable[[], dict[ContextVar[Any], Any]]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from _weakrefset import WeakSet  # `weakref` itself is four times the size
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
-from weakref import WeakSet
 
 from mcpkit._base.errors import INTERNAL_ERROR, ProtocolError
 from mcpkit._base.log import ERROR, WARNING, announce, flush_log

@@ -94,7 +94,7 @@ class StdioTransport(Channel):
         if os.isatty(self._wire.source):
             announce("waiting for JSON-RPC on stdin, a message a line (Ctrl-C ends it)")
         spawn(lambda: self._variables.run(self._read), "reader")
-        self._check_output()
+        self._check_output_later()
 
     def _read(self) -> None:
         wire, limit = self._wire, self._service.settings.max_message_bytes
@@ -143,13 +143,14 @@ class StdioTransport(Channel):
 
     # Ending
 
-    def _check_output(self) -> None:
-        if self._wire.output_is_closed():
-            self.close()
-        elif not self._closing.locked():
-            self._call_off_check = self._timers.call_later(
-                _SECONDS_BETWEEN_CHECKS, self._check_output
-            )
+    def _check_output_later(self) -> None:
+        def check() -> None:
+            if self._wire.output_is_closed():
+                self.close()
+            elif not self._closing.locked():
+                self._check_output_later()
+
+        self._call_off_check = self._timers.call_later(_SECONDS_BETWEEN_CHECKS, check)
 
     def close(self, within: float = float("inf")) -> Pending:
         """Stop reading, let the calls finish, and interrupt those that take too long."""
