@@ -25,6 +25,7 @@ from mcpkit._protocol.exchange import Channel
 from mcpkit._protocol.jsonrpc import Unreadable, count_requests, too_large
 from mcpkit._protocol.runtime import ServerRuntime
 from mcpkit._protocol.session import Session
+from mcpkit._runtime.executor import SECONDS_TO_RETURN
 from mcpkit._runtime.lifecycle import SHUTTING_DOWN
 from mcpkit._runtime.pending import Pending, drive
 from mcpkit._runtime.threads import Job, spawn
@@ -172,6 +173,7 @@ class StdioTransport(Channel):
                     self._on_giving_up()
                     session.abandon(_UNFINISHED)
                     break
+            await self._timers.until(self._cancelled_have_returned, SECONDS_TO_RETURN)
             self._service.changes.stop_listening(session)
             session.abandon(SHUTTING_DOWN)
             self.runtime.interrupt()
@@ -179,6 +181,10 @@ class StdioTransport(Channel):
         finally:
             self._outbox.close()
             self.closed.settle()
+
+    def _cancelled_have_returned(self) -> bool:
+        is_any_left = any(run.reason for run in self.runtime.executor.runs.copy())
+        return not is_any_left or monotonic() >= self._deadline
 
     def _has_changed(self, held: int) -> bool:
         return self.admission.held != held or monotonic() >= self._deadline

@@ -14,7 +14,14 @@ from tests.wire import Peer, cli, write_module
 
 pytestmark = pytest.mark.slow
 
-SWITCHES = ["--read-only", "--access-log", "--reload", "--http", "--allow-unauthenticated"]
+SWITCHES = [
+    "--parallel",
+    "--read-only",
+    "--access-log",
+    "--reload",
+    "--http",
+    "--allow-unauthenticated",
+]
 #: Two values for each of the others. They are only parsed.
 VALUES = {
     "--plugin": ("otel", "tasks"),
