@@ -17,8 +17,8 @@ from mcpkit._protocol.dispatch import LARGE_RESULT, Dispatcher, Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._protocol.runtime import ServerRuntime, Settings, starting_runtime
 from mcpkit._protocol.signing import Signer
+from mcpkit._runtime import files
 from mcpkit._runtime.executor import Turns
-from mcpkit._runtime.interrupts import open_files
 from mcpkit._runtime.loops import shared_loop
 from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.problems import nearest
@@ -137,7 +137,7 @@ class Service(Dispatcher):
             in_turn = runtime.executor.turns.taker is not None or self.needs_turns
             await self._start(runtime, on_loop, in_turn)
             runtime.logs_access = wants_access_log()
-            runtime.executor.open_at_start = open_files()
+            runtime.executor.open_at_start = files.open_now()
             for name in self.middleware.named_methods - self.methods.keys():
                 hint = nearest(name, self.methods)
                 log(f"middleware names a method that this server lacks: {name!r}{hint}")

@@ -16,6 +16,7 @@ from mcpkit._features.service import Service
 from mcpkit._http.asgi import Receive, Send
 from mcpkit._http.reply import Reply
 from mcpkit._protocol.runtime import ServerRuntime
+from mcpkit._runtime import executor
 from mcpkit._runtime.executor import Turns
 from mcpkit._runtime.pending import Pending, run_to_end
 from mcpkit._runtime.signals import SECONDS_OF_ONE_STOP, StopSignals
@@ -80,7 +81,9 @@ class Lifecycle:
                 self.runtime = runtime
                 atexit.register(self._stop_at_exit)
                 if ours:
-                    ours.stopping.then(lambda: loop.call_soon_threadsafe(self._begin_stopping))
+                    ours.stopping.then(
+                        lambda: loop.call_soon_threadsafe(self._begin_stopping, True)
+                    )
                 elif not self.is_stopping:
                     self._chain_signals()
             return self.runtime
@@ -100,11 +103,14 @@ class Lifecycle:
         if self.is_stopping and reply.is_endless:
             reply.end()
 
-    def _begin_stopping(self) -> None:
+    def _begin_stopping(self, runner_is_ours: bool = False) -> None:
         """ASGI sends shutdown once every response has ended, which an open stream never does."""
         self.is_stopping = True
         if self.runtime:
             self.runtime.withdraw_questions()
+            if runner_is_ours:
+                loop = asyncio.get_running_loop()
+                loop.call_later(executor.SECONDS_TO_FINISH, self.runtime.interrupt)
         for reply in list(self.streams):
             reply.end()
         self._closing = asyncio.create_task(self.stop_if_due())

@@ -17,13 +17,11 @@ from mcpkit._http.app import App
 from mcpkit._http.lifecycle import Runner, runner
 from mcpkit._http.origins import is_loopback
 from mcpkit._protocol.runtime import ServerRuntime
-from mcpkit._runtime.executor import Turns
+from mcpkit._runtime.executor import SECONDS_TO_FINISH, Turns
 from mcpkit._runtime.exits import exit_soon
 from mcpkit._runtime.pending import Pending
 from mcpkit._runtime.signals import MainThread, despite_cancellation
 from mcpkit._runtime.threads import spawn
-
-_SECONDS_TO_FINISH = 30
 
 
 def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, Any]:
@@ -47,7 +45,8 @@ def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, An
         "ws": "none",
         "access_log": False,
         "log_level": "warning",
-        "timeout_graceful_shutdown": _SECONDS_TO_FINISH,
+        # Later than our own deadline, at which each call gets a reply.
+        "timeout_graceful_shutdown": int(SECONDS_TO_FINISH) + 2,
     }
 
 

@@ -104,6 +104,8 @@ class Exchange:
     #: A refusal that may be given only once its tool is known to exist for this caller.
     held_error: ProtocolError | None = None
     _view: Request | None = None
+    #: The state of its view, for a function that is still running after the reply.
+    _state: dict[Any, Any] | None = None
     #: Called once, just ahead of the reply, with its error if it is one.
     on_finish: Callable[[ProtocolError | None], object] | None = None
     _is_finished = _has_client_left = False
@@ -198,6 +200,8 @@ class Exchange:
             view = self.channel.new_request(self.service, self.client)
             view.id, view.method, view.params = self.id, self.method, self.params
             view.meta, view._exchange = self.meta, self
+            view.headers, view.principal = self.headers, self.principal
+            view.state = self._state or view.state
             self._view = view
         return view
 
@@ -235,6 +239,7 @@ class Exchange:
             self._is_finished = True
         if self.on_finish:
             self.on_finish(error)
+        self._state = self._view.state if self._view else None
         # These point back here, and a cycle would wait for the collector.
         self.progress = self.variables = self._view = self.on_finish = None
         del self.session.requests[self]

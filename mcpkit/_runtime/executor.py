@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from mcpkit._base.errors import ToolError
 from mcpkit._base.log import log
-from mcpkit._runtime import forks, interrupts, loops
+from mcpkit._runtime import files, forks, interrupts, loops
 from mcpkit._runtime.pending import Pending
 from mcpkit._runtime.threads import Job, ThreadPool, Timers, is_main_thread, spawn
 
@@ -62,9 +62,9 @@ class Run(Pending):
     is_opening_shared_provider = has_ended = False
     #: The sync runs that have submitted it, and may be holding their threads to wait for it.
     callers: tuple[Run, ...] = ()
-    #: Whether its interrupt is waiting for an import or a file.
-    is_held_off = False
-    _is_committed = _is_interrupted = False
+    #: What its interrupt is waiting for, such as an import or a file.
+    held_off_by = ""
+    _is_committed = _is_interrupted = _has_named_delay = False
     _pool: ThreadPool | None = None
     _stopped_at = _interrupt_at = _expires_at = _NEVER
     _questions, _paused_at = 0, 0.0
@@ -146,7 +146,12 @@ class Run(Pending):
 
     def call(self, function: Callable[..., Any], /, *leading: Any, **named: Any) -> Any:
         """Call a user's function. An interrupt lands only in what is called from here."""
-        return function(*leading, **named)
+        try:
+            return function(*leading, **named)
+        except interrupts.Interrupted as interrupt:
+            if self._is_interrupted:
+                interrupts.roll_back(interrupt.__traceback__)
+            raise
 
     def commit(self) -> None:
         """Pass the last moment to roll back. After it, no timeout reports done work as failed."""
@@ -228,6 +233,9 @@ class Run(Pending):
                 nested.fail(ToolError(f"{self.name}, which had called {nested.name}, was stopped."))
             if turns.is_on_main_thread:
                 interrupts.send()
+        if self.held_off_by and waited > SECONDS_UNTIL_NOTICE and not self._has_named_delay:
+            self._has_named_delay = True
+            log(f"{self.name} was stopped, but its interrupt waits for {self.held_off_by}")
         is_stuck = waited > SECONDS_TO_FINISH + _SLOW_TICK  # by when any interrupt has had effect
         if is_stuck:
             turns.give_up_on(self)
@@ -239,12 +247,16 @@ class Run(Pending):
             return
         began, executor = monotonic(), self.executor
         frames = list(interrupts.frames_above(frame, Run.run_here.__code__))
-        self.is_held_off = began < self._stopped_at + SECONDS_TO_FINISH and (
-            (self.is_opening_shared_provider and not executor.is_stopping)
-            or interrupts.is_importing(frames)
-            or interrupts.is_rewriting_file(executor.open_at_start)
-        )
-        if self.is_held_off:
+        if began >= self._stopped_at + SECONDS_TO_FINISH:
+            self.held_off_by = ""
+        elif self.is_opening_shared_provider and not executor.is_stopping:
+            self.held_off_by = "a shared provider to open"
+        elif interrupts.is_importing(frames):
+            self.held_off_by = "an import"
+        else:
+            file = files.being_rewritten(executor.open_at_start)
+            self.held_off_by = file and f"{file}, which is open to be rewritten"
+        if self.held_off_by:
             self._interrupt_at = began + 5 * (monotonic() - began)  # looking is slow in a big heap
         else:
             interrupts.skip_wait_for_child(frames)
@@ -503,7 +515,7 @@ class Executor:
         self.loop_runner: int | None = None
         #: Those that are waiting or running.
         self.runs: dict[Run, None] = {}
-        self.open_at_start: set[interrupts.OpenFile] = set()
+        self.open_at_start: set[files.OpenFile] = set()
         self.is_stopping = False
         self.auth_pool = ThreadPool(max_threads, "auth")
         self._pools: dict[object, ThreadPool] = {"auth": self.auth_pool}
@@ -551,8 +563,8 @@ class Executor:
     def must_finish(self) -> bool:
         """Tell whether ending the process now could lose data."""
         stopped = [run for run in self.runs.copy() if run.reason]
-        is_spared = any(run.is_held_off or not run.cancellable for run in stopped)
-        return is_spared or interrupts.is_rewriting_file(self.open_at_start)
+        is_spared = any(run.held_off_by or not run.cancellable for run in stopped)
+        return is_spared or bool(files.being_rewritten(self.open_at_start))
 
     def close(self) -> None:
         for pool in self._pools.copy().values():

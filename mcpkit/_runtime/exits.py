@@ -12,7 +12,7 @@ from functools import cache, partial
 from time import monotonic, sleep
 
 from mcpkit._base.log import WARNING, announce, flush_log
-from mcpkit._runtime import interrupts
+from mcpkit._runtime import files, interrupts
 from mcpkit._runtime.executor import SECONDS_TO_FINISH
 from mcpkit._runtime.lifecycle import SECONDS_TO_UNWIND, Runtime, left_running, serving
 from mcpkit._runtime.pending import run_to_end
@@ -24,7 +24,7 @@ _SECONDS_TO_CLOSE = 1.0
 _exit_handlers_began = threading.Event()
 #: Taken by the first call of `exit_soon`.
 _deadline = threading.Lock()
-_open_at_end: set[interrupts.OpenFile] = set()
+_open_at_end: set[files.OpenFile] = set()
 
 
 def exit_soon(status: int) -> None:
@@ -91,7 +91,7 @@ def exit_despite_threads(status: int) -> None:
     atexit.unregister(_begin_exit)
     atexit.register(_begin_exit, status)  # the last to be registered is the first to run
     if _threads_left() or not flush_log():
-        _open_at_end.update(interrupts.open_files())
+        _open_at_end.update(files.open_now())
         _watch_exit(status)
 
 
@@ -131,7 +131,7 @@ def _watch_exit(status: int) -> None:
                 _exit_now(status)
         give_up_at = monotonic() + SECONDS_TO_FINISH
         while not _exit_handlers_began.wait(SECONDS_TO_UNWIND):
-            if monotonic() > give_up_at or not interrupts.is_rewriting_file(_open_at_end):
+            if monotonic() > give_up_at or not files.being_rewritten(_open_at_end):
                 names = ", ".join(_threads_left())
                 announce(f"exiting without waiting for these threads: {names}", level=WARNING)
                 flush_log()

@@ -7,25 +7,19 @@ the stack, and raises `Interrupted` only in the user's own function.
 
 from __future__ import annotations
 
-import io
 import os
 import signal
-import stat
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 #: Few programs use SIGURG, and one that comes late is ignored. Windows wakes a sleep only for ^C.
 _SIGNAL = signal.SIGINT if sys.platform == "win32" else signal.SIGURG
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PLUGINS_FOLDER = f"{_OUR_FOLDER}plugins{os.sep}"
-_DESCRIPTORS_AT_START = range(64)
-
-#: An open file, by its descriptor and its inode.
-OpenFile = tuple[int, int]
 
 _sending = threading.Lock()
 _handlers = 0
@@ -101,45 +95,20 @@ def skip_wait_for_child(frames: list[FrameType]) -> None:
                 process._sigint_wait_secs = 0  # type: ignore[union-attr]
 
 
-def open_files() -> set[OpenFile]:
-    """List the files that are open now, such as a log, for `is_rewriting_file` to overlook."""
-    return set(filter(None, map(_stored_file, _DESCRIPTORS_AT_START)))
+def roll_back(trace: TracebackType | None) -> None:
+    """Undo what interrupted code was about to commit, on connections that outlive it.
 
-
-def is_rewriting_file(open_at_start: set[OpenFile]) -> bool:
-    """Tell whether the process has a file open to write, and not to append.
-
-    Python's own files are found among all objects, which costs a call nothing. Those of a C
-    library are found by their descriptors, but for read-write ones, as a database keeps open.
+    Those are its globals and the tool's arguments. The next call would commit half of its work.
     """
-    import gc
-
-    reads_too = dict.fromkeys(_write_only_descriptors(), False)
-    for found in gc.get_objects():
-        if type(found) is io.FileIO:
-            with suppress(ValueError):  # it is closed
-                if found.writable() and "a" not in found.mode:
-                    reads_too[found.fileno()] = found.readable()
-    files = filter(None, map(_stored_file, reads_too))
-    return any(reads_too[file[0]] or file not in open_at_start for file in files)
-
-
-def _stored_file(descriptor: int) -> OpenFile | None:
-    """Identify a regular file. A pipe, a socket or an unnamed temporary file gives None."""
-    try:
-        status = os.fstat(descriptor)
-    except OSError:
-        return None
-    is_stored = stat.S_ISREG(status.st_mode) and status.st_nlink
-    return (descriptor, status.st_ino) if is_stored else None
-
-
-def _write_only_descriptors() -> Iterator[int]:
-    if sys.platform != "win32":
-        import fcntl
-
-        for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
-            with suppress(OSError):  # the listing's own, which is closed by now
-                flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
-                if flags & os.O_WRONLY and not flags & os.O_APPEND:
-                    yield descriptor
+    frames = []
+    while trace := trace and trace.tb_next:
+        frames.append(trace.tb_frame)
+    if not any("commit" in frame.f_code.co_names for frame in frames):
+        return
+    code, local = frames[0].f_code, frames[0].f_locals
+    given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] + code.co_freevars
+    values = [frame.f_globals.get(name) for frame in frames for name in frame.f_code.co_names]
+    for value in (*values, *map(local.get, given)):
+        if all(hasattr(type(value), name) for name in ("cursor", "commit", "rollback")):
+            with suppress(Exception):  # it is closed, or has no transaction
+                value.rollback()  # type: ignore[union-attr]

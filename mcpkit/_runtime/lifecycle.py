@@ -63,11 +63,14 @@ class Runtime:
             await self._let_functions_end(on_loop)
         finally:  # even a cancellation must not spare the closers
             self.has_lost_turn |= any(not run.has_ended for run in executor.turns.holders[:1])
+            given_up = {run for run in executor.runs.copy() if run.done}
             await self._close_providers(on_loop)
             for abandon in self.unfinished.copy():
                 abandon()
             try:
-                ended = executor.timers.until(lambda: not executor.runs, _LAST_SECONDS)
+                ended = executor.timers.until(
+                    lambda: executor.runs.copy().keys() <= given_up, _LAST_SECONDS
+                )
                 await executor.wait(ended, on_loop)
             finally:
                 self._finish()

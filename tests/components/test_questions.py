@@ -196,6 +196,9 @@ NOT_AWAITED = [
     "if ctx.ask({'go': Question.confirm('Go?')})['go']: act()",
     "for root in ctx.list_roots(): act()",
     "return ctx.confirm('Go?')",
+    "answer = ctx.elicit('Who?')\nawait ctx.info('asked')\nif answer is None: return\nact()",
+    "def helper(): return ctx.elicit('Who?')\nanswer = helper()\nif answer is not None: act()",
+    "async def helper(): return ctx.elicit('Who?')\nif await helper() is not None: act()",
     "try: ctx.confirm('Go?')\nexcept Exception: return 'fine'",
 ]
 
@@ -209,6 +212,23 @@ def test_a_question_that_is_not_awaited_fails_the_call_and_is_no_yes(server, bod
     with Client(server, answers=lambda question: True) as client:
         assert "not awaited" in client.call("ask", expect_error=True).text
     assert acts == client.questions == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "q = ctx.confirm('Go?')\nreturn await asyncio.wait_for(q, 50 if ctx else 60)",
+        "q = ctx.confirm('Go?')\nif ctx.cancelled: return\nreturn await q",
+        "def helper():\n try: return ctx.confirm('Go?')\n finally: pass\nreturn await helper()",
+        "helper = lambda: ctx.confirm('Go?')\nreturn (await asyncio.gather(helper()))[0]",
+    ],
+)
+def test_a_question_may_be_awaited_later(server, body):
+    names = dict(globals())
+    exec("async def ask(ctx: Context):\n" + textwrap.indent(body, "    "), names)
+    server.tool(names["ask"])
+    with Client(server, answers=[True]) as client:
+        assert client.call("ask").text == "true"
 
 
 def test_a_sync_function_may_ask_from_a_loop_or_a_thread_of_its_own(era):

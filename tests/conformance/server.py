@@ -25,7 +25,8 @@ from mcpkit import (
 )
 from mcpkit.plugins.tasks import task
 
-server = Server("conformance", version="1.0.0")
+# The suite leaves questions unanswered, and each would keep the turn for 45 s.
+server = Server("conformance", version="1.0.0", parallel=True)
 server.use("tasks", workers=16)
 serial = count(1)
 
@@ -197,7 +198,7 @@ def ask_name(ctx: Context):
 
 
 @server.tool(name="test_streaming_elicitation")
-@server.tool
+@server.tool(replay=True)  # one scenario brings its answers before it was asked
 def test_input_required_result_elicitation(name: Annotated[str, Depends(ask_name)]):
     """Greet the user by name."""
     return f"Hello, {name}!"

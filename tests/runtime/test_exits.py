@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.http.support import HANDSHAKE, Caller, eventually
 from tests.runtime.support import TRANSPORTS, hosted
 from tests.stdio.support import begin_call, posix_only, text_of
 
@@ -137,3 +138,48 @@ def test_a_signal_ends_a_start_that_hangs(gates, transport):
     with gates.stdio(AT_EXIT, source, run=f"server.run({transport!r}, port=0)") as peer:
         assert peer.process.wait(20) == 143
     assert gates.has("closed")
+
+
+@pytest.mark.parametrize("end", ["input", "signal", "signal during a parallel call"])
+def test_what_a_tool_wrote_to_a_modules_file_is_stored(gates, end):
+    source = """
+        import atexit
+
+        audit = open(Path(os.environ["GATES"], "audit"), "a")
+        atexit.register(lambda: audit.write("end"))
+
+        @server.tool
+        def record() -> int:
+            return audit.write("line, ")
+
+        @server.tool(parallel=True)
+        def stay() -> None:
+            note("staying")
+            wait_at("never")
+    """
+    with hosted(gates, "stdio", source) as host:
+        host.text("record")
+        if "parallel" in end:
+            host.begin("stay")
+            eventually(lambda: gates.has("staying"))
+        host.process.stdin.close() if end == "input" else host.process.terminate()
+        host.process.wait(20)
+    assert (gates.folder / "audit").read_text() == "line, end"
+
+
+def test_a_call_gets_a_reply_when_its_time_is_up_over_http(gates):
+    source = """
+        from mcpkit._runtime import executor
+
+        executor.SECONDS_TO_FINISH = 0.1
+
+        @server.tool
+        def stay() -> None:
+            note("staying")
+            wait_at("never")
+    """
+    with hosted(gates, "http", source) as host:
+        connection = Caller(host.served.url, HANDSHAKE).begin_call("stay")
+        eventually(lambda: gates.has("staying"))
+        host.process.terminate()
+        assert b"shutting down" in connection.getresponse().read()

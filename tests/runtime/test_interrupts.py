@@ -6,6 +6,7 @@ import os
 import signal
 import sqlite3
 import sys
+import tempfile
 import threading
 import time
 import zipfile
@@ -14,14 +15,14 @@ from typing import Annotated
 import pytest
 
 from mcpkit import Context, Depends, Server
-from mcpkit._runtime import executor
+from mcpkit._runtime import executor, files
 from mcpkit.testing import Client
 from tests.http.support import Caller, eventually
 from tests.runtime.support import TRANSPORTS, hosted
 from tests.stdio.gates import cancel
 from tests.stdio.support import begin_call, posix_only, text_of
 
-HURRIED = "from mcpkit._runtime import executor; executor.SECONDS_TO_RETURN = 0.05"
+HURRIED = "from mcpkit._runtime import executor, files; executor.SECONDS_TO_RETURN = 0.05"
 CHILD = """
     import subprocess, sys
 
@@ -210,11 +211,58 @@ def test_it_waits_for_no_log_and_no_database(server, tmp_path, monkeypatch):
         run_cancelled(server, function)
 
 
-def test_it_waits_for_a_file_only_so_long(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(executor, "SECONDS_TO_FINISH", 0.2)
+def test_it_waits_for_no_temporary_file(server, monkeypatch):
+    monkeypatch.setattr(executor, "SECONDS_TO_FINISH", 200)
+
+    def function(cancel):
+        with tempfile.NamedTemporaryFile("w"):
+            cancel()
+            time.sleep(200)
+
+    run_cancelled(server, function)
+
+
+def test_looking_for_open_files_does_not_disturb_another_thread():
+    errors, done = [], threading.Event()
+
+    def build_tuples():
+        while not done.is_set():
+            try:
+                tuple(time.sleep(0.0001) for _ in range(3))
+            except SystemError as error:
+                errors.append(error)
+
+    (thread := threading.Thread(target=build_tuples)).start()
+    for _ in range(10):
+        files.being_rewritten(set())
+    done.set()
+    thread.join()
+    assert errors == []
+
+
+@pytest.mark.parametrize("db", ["shared", "given"])
+@pytest.mark.parametrize("commit", ["{}.commit()", "pass"])
+def test_half_a_transaction_is_not_left_for_the_next_call_to_commit(server, db, commit):
+    shared = sqlite3.connect(":memory:")
+    shared.execute("CREATE TABLE t (n)")
+    names = {"shared": shared, "time": time, "Given": Annotated[object, Depends(lambda: shared)]}
+    steps = f"{db}.execute('INSERT INTO t VALUES (1)'); cancel(); time.sleep(200); {commit}"
+    exec(f"def move({'given: Given' if db == 'given' else ''}): {steps.format(db)}", names)
+    server.tool(names["move"])
+    with Client(server) as client:
+        names["cancel"] = server.submit("tools/call", {"name": "move"}).cancel
+        client.list_tools()
+    # A function that leaves committing to others may share its transaction with them.
+    assert shared.execute("SELECT * FROM t").fetchall() == ([(1,)] if commit == "pass" else [])
+    shared.close()
+
+
+def test_it_waits_for_a_file_only_so_long_and_names_it(server, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(executor, "SECONDS_UNTIL_NOTICE", 0)
+    monkeypatch.setattr(executor, "SECONDS_TO_FINISH", 1)
     path = tmp_path / "data"
     run_cancelled(server, lambda cancel: write_text(path, lambda: (cancel(), time.sleep(200))))
-    assert path.read_text() == ""
+    assert path.read_text() == "" and f"waits for {str(path)!r}" in caplog.text
 
 
 def test_the_interrupt_waits_for_an_import(server, tmp_path, monkeypatch):

@@ -290,3 +290,23 @@ def test_a_completion_cannot_ask():
         pytest.raises(ProtocolError, match="Only a tool"),
     ):
         client.request("completion/complete", params)
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_a_submitted_request_is_filtered_for_the_same_caller_after_a_question(era):
+    server = Server("test")
+    server.tool(lambda: None, name="secret")
+    server.filter(lambda item, request: item.name not in request.state.get("hidden", ()))
+
+    @server.middleware
+    async def hide(request, call_next):
+        request.state["hidden"] = {"secret"}
+        return await call_next(request)
+
+    @server.tool
+    def look(ctx: Context):
+        ctx.confirm("Go?")
+        return server.submit("tools/list", {}).result()["tools"][0]["name"]
+
+    with Client(server, protocol=era, answers=[True]) as client:
+        assert client.call("look").text == "look"

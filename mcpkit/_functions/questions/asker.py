@@ -272,8 +272,34 @@ def _is_never_awaited(caller: FrameType) -> bool:
     What is returned or passed on, as to `asyncio.gather`, may still be awaited.
     """
     code = dis.get_instructions(caller.f_code)
-    steps = [i.opname for i in code if i.offset > caller.f_lasti and i.opname != "EXTENDED_ARG"]
-    if steps[0].startswith("STORE_"):
-        ends = ("GET_AWAITABLE", "POP_JUMP", "RETURN_")
-        return next((step for step in steps if step.startswith(ends)), "") != "GET_AWAITABLE"
-    return steps[0].startswith(("POP_", "COPY", "DUP_TOP")) or steps[:2] == ["LOAD_CONST", "IS_OP"]
+    steps = [i for i in code if i.offset > caller.f_lasti and i.opname != "EXTENDED_ARG"]
+    if not steps:
+        return False
+    if steps[0].opname == "RETURN_VALUE":
+        if caller.f_code.co_flags & CO_COROUTINE:  # whoever awaits that would get the question
+            return True
+        return caller.f_back is not None and _is_never_awaited(caller.f_back)
+    if steps[0].opname.startswith("STORE_"):
+        return _is_only_tested(_names_in(steps[0])[0], steps)
+    return steps[0].opname in ("POP_TOP", "COPY", "DUP_TOP") or _is_test(steps)
+
+
+def _is_only_tested(variable: str, steps: list[dis.Instruction]) -> bool:
+    """Tell whether the first use of a variable is a test, as in `if answer is None`."""
+    for place, step in enumerate(steps):
+        if "LOAD_" in step.opname and "CONST" not in step.opname:
+            loaded = _names_in(step)[step.opname.startswith("STORE_") :]
+            if variable in loaded:
+                return loaded[-1] == variable and _is_test(steps[place + 1 :])
+    return False
+
+
+def _names_in(step: dis.Instruction) -> tuple[str, ...]:
+    """Newer versions have one instruction store or load two variables."""
+    return step.argval if isinstance(step.argval, tuple) else (step.argval,)
+
+
+def _is_test(steps: list[dis.Instruction]) -> bool:
+    first, second = (step.opname for step in (steps * 2)[:2])
+    is_comparison = first.startswith(("LOAD_CONST", "LOAD_COMMON")) and second == "IS_OP"
+    return is_comparison or first.startswith(("POP_JUMP", "TO_BOOL"))
