@@ -1,3 +1,4 @@
+import gc
 import re
 import signal
 import sys
@@ -17,6 +18,10 @@ _NEED_OFFICIAL_CLIENT = [
     and re.search(r"^(from|import) mcp\b", path.read_text("utf-8"), re.M)
 ]
 collect_ignore = [str(path) for path in _NEED_OFFICIAL_CLIENT]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # every collection, and every look for open files, would go through all the tests
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -6,6 +6,8 @@ import pytest
 
 from tests.wire import Peer, cli, write_module
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
     from mcpkit import Message, prompt, resource, tool
 

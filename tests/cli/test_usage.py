@@ -7,6 +7,8 @@ import pytest
 import mcpkit
 from tests.wire import Peer, cli, write_module
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = ["run", "list", "call", "read", "prompt", "check", "install", "uninstall", "bundle"]
 COMMANDS += ["plugins", "worker"]
 ONE_TOOL = """

@@ -130,6 +130,7 @@ def test_a_timed_out_async_tool_is_cancelled(server):
         assert cancelled.wait(20)
 
 
+@pytest.mark.slow
 def test_the_wait_for_an_answer_is_outside_the_timeout(server, era):
     server.tool(lambda: "done", name="act", timeout=2, confirm="Sure?")
     with Client(server, protocol=era, answers=lambda _: time.sleep(2.1) or True) as client:

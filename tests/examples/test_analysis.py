@@ -12,6 +12,8 @@ from tests.examples.loading import load_example
 from tests.examples.sales import SALES, data_folder
 from tests.wire import EXAMPLES, Peer
 
+pytestmark = pytest.mark.slow
+
 analysis = load_example("analysis.py")
 GROUPS = {"by": "region", "column": "units"}
 

@@ -12,6 +12,8 @@ from tests.examples.official import official_client
 from tests.examples.sales import data_folder
 from tests.wire import ERAS, EXAMPLES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("era", ERAS)
 def test_from_a_file_to_tables_and_a_chart(tmp_path, era):

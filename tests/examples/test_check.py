@@ -4,6 +4,8 @@ import pytest
 
 from tests.wire import EXAMPLES, cli
 
+pytestmark = pytest.mark.slow
+
 NOT_SERVERS = {"demo_client.py"}
 SERVERS = sorted(
     path.name

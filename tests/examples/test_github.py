@@ -14,6 +14,8 @@ from mcpkit.testing import Client
 from tests.examples.loading import load_example
 from tests.wire import EXAMPLES, Peer
 
+pytestmark = pytest.mark.slow
+
 github = load_example("github.py")
 
 TOKEN = "stand-in-token"

@@ -12,6 +12,8 @@ from tests.http.issuer import Issuer
 from tests.http.support import HANDSHAKE, Caller, Process
 from tests.wire import REVISIONS, stateless_meta
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 150)),
     derandomize=True,

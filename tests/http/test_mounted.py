@@ -9,6 +9,8 @@ import pytest
 from tests.http.issuer import Issuer
 from tests.http.support import Caller, Process
 
+pytestmark = pytest.mark.slow
+
 UVICORN = [sys.executable, "-m", "uvicorn", "tests.http.host_app:app", "--port", "0"]
 RESOURCE = "https://mcp.example.com/guarded/mcp"
 

@@ -61,6 +61,7 @@ def test_giving_up_cancels_the_call(served, era):
     use(served.url, era, act)
 
 
+@pytest.mark.slow
 def test_mounted_in_fastapi(era):
     command = [sys.executable, "-m", "uvicorn", "tests.http.host_app:app", "--port", "0"]
     with Process(command=command) as host:

@@ -8,6 +8,8 @@ from tests.http.issuer import RESOURCE
 from tests.http.support import HANDSHAKE, SERVED, Caller, Process, eventually
 from tests.wire import cli
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=["verify", "verify_later"])
 def verified(request):

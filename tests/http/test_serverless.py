@@ -9,6 +9,8 @@ import pytest
 from tests.plugins.stores import RedisStore
 from tests.wire import ROOT, server_env, write_module
 
+pytestmark = pytest.mark.slow
+
 INVOCATIONS = 1000
 
 #: In a process of its own, as on Lambda: Mangum takes over the main thread's event loop.

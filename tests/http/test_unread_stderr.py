@@ -8,6 +8,8 @@ import pytest
 from tests.http.support import Caller
 from tests.stdio.gates import RUN, DeafPeer, Gates
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "setup", ["", "import logging; logging.basicConfig()"], ids=["plain", "basicConfig"]

@@ -16,6 +16,8 @@ from tests.http.support import (
 )
 from tests.wire import cli, server_env, write_module
 
+pytestmark = pytest.mark.slow
+
 
 def start_workers():
     process = Process("--workers", 2, port=free_port())

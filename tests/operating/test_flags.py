@@ -6,6 +6,8 @@ from tests.http.support import Caller, Process, eventually
 from tests.operating.support import SHOP, is_healthy, tools_in
 from tests.wire import Peer, cli, write_module
 
+pytestmark = pytest.mark.slow
+
 OTHERS = {"wait", "patient", "say", "fail"}
 EVERYTHING = {"search", "count", "order", "refund", "item", "greet", *OTHERS}
 

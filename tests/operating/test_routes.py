@@ -12,6 +12,8 @@ from tests.operating.company import saying
 from tests.operating.support import SHOP, access_lines, is_healthy
 from tests.wire import write_module
 
+pytestmark = pytest.mark.slow
+
 ORIGIN = "https://app.example"
 UVICORN = [sys.executable, "-m", "uvicorn", "--port", 0]
 

@@ -239,6 +239,7 @@ async def linger(seconds: float) -> str:
     return "done"
 
 
+@pytest.mark.slow
 def test_the_servers_timeout_covers_tools_that_set_none(era):
     server, release = Server("s", timeout=0.05), threading.Event()
     server.tool(linger)

@@ -9,6 +9,8 @@ from mcpkit.testing import Client
 from tests.plugins.installed import install
 from tests.wire import STATELESS, Peer, cli, write_module
 
+pytestmark = pytest.mark.slow
+
 GREETER = """
     from pathlib import Path
 

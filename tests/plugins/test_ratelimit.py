@@ -24,6 +24,8 @@ from mcpkit.testing import Client
 from tests.http.support import AGREED, SERVED, eventually, free_port
 from tests.wire import ERAS, Peer, stateless_meta
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "swordfish"
 REFUSAL = r"Rate limit reached\. Try again in (\d+) seconds?\."
 WORK = {

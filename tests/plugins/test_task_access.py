@@ -22,6 +22,8 @@ from tests.plugins.stores import SqliteStore
 from tests.plugins.waiting import eventually
 from tests.wire import STATELESS, stateless_meta, write_module
 
+pytestmark = pytest.mark.slow
+
 METHODS = ["tasks/get", "tasks/update", "tasks/cancel"]
 UNKNOWN = "0" * 32
 

@@ -171,6 +171,7 @@ def test_a_task_cancelled_in_the_queue_never_starts(on_sqlite):
     assert on_sqlite.trace() == ["start first", "end first"]
 
 
+@pytest.mark.slow
 def test_a_cancellation_that_races_the_finish(deployment):
     client, first_seen = deployment.stdio(), {}
     for step in range(60):

@@ -202,6 +202,7 @@ def test_over_http_each_round_is_a_request_of_its_own(gates):
 
 
 @eras
+@pytest.mark.slow
 def test_a_timeout_leaves_out_the_wait_for_an_answer(era):
     server = Server("test")
 

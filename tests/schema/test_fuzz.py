@@ -4,12 +4,15 @@ import json
 import re
 from itertools import count
 
+import pytest
 from hypothesis import event, given
 from hypothesis import strategies as st
 
 from mcpkit import Server
 from mcpkit.testing import Client
 from tests.schema.generated import JSON, TYPES, seeded
+
+pytestmark = pytest.mark.slow
 
 
 @seeded(100)

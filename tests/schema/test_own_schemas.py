@@ -93,6 +93,7 @@ def assert_agreement(schema, judge):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_random_schemas_are_enforced_both_ways(seed):
     random = Random(seed)
     for _ in range(15):

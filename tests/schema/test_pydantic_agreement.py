@@ -16,6 +16,8 @@ from mcpkit import Server
 from mcpkit.testing import Client
 from tests.schema.support import check_style
 
+pytestmark = pytest.mark.slow
+
 #: No generated type takes this, and no repair applies to it.
 WRONG = [[[[[["wrong"]]]]]]
 REQUIRED = object()

@@ -4,8 +4,12 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.schema.misuses import PROGRAM, WRONG_LINES
 from tests.wire import ROOT, server_env, write_module
+
+pytestmark = pytest.mark.slow
 
 DECORATORS = ["tool", "tool(read_only=True)", "server.tool", "server.tool(name='other')"]
 

@@ -7,6 +7,8 @@ import pytest
 from tests.stdio.gates import Gates
 from tests.stdio.support import begin_call, text_of
 
+pytestmark = pytest.mark.slow
+
 CROWD = """
     import threading
 

@@ -7,6 +7,8 @@ import pytest
 from tests.stdio.gates import CAN_ANSWER, Gates, NotReading, agreed, cancel, next_question
 from tests.stdio.support import PING, begin_call, call_line, text_of
 
+pytestmark = pytest.mark.slow
+
 #: The tool that is called, for which keys, and under which limits.
 CROWDS = {
     "one call": ("hold", "a", {}),

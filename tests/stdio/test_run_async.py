@@ -8,6 +8,8 @@ from tests.stdio.gates import RESTARTING, Gates
 from tests.stdio.support import call_line, eventually, posix_only, text_of
 from tests.wire import cli
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
     import asyncio, itertools, threading
 

@@ -10,6 +10,8 @@ import pytest
 from tests.stdio.support import call_line, posix_only, text_of
 from tests.wire import Peer, cli, server_env, write_module
 
+pytestmark = pytest.mark.slow
+
 GREETER = """
     import mcpkit
 

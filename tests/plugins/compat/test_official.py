@@ -11,6 +11,8 @@ from mcpkit.plugins.compat import MCPServer
 from tests.plugins.compat.differences import differences
 from tests.wire import Peer, write_module
 
+pytestmark = pytest.mark.slow
+
 
 def test_nothing_differs():
     assert hasattr(mcp.server, "MCPServer")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.plugins.compat.support import installed, serving
 
+pytestmark = pytest.mark.slow
+
 WITH_UNKNOWN_FIELDS = """
 from mcp.types import Annotations, CallToolResult, TextContent, ToolAnnotations
 

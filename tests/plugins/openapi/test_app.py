@@ -118,6 +118,7 @@ def test_an_endless_response_ends(options, size, words):
 
 
 @pytest.mark.parametrize(("first", "status", "said"), [("pass", 0, "7"), ("1 / 0", 2, "ZeroDiv")])
+@pytest.mark.slow
 def test_by_its_name_from_the_command_line(tmp_path, first, status, said):
     source = f"""
         from contextlib import asynccontextmanager

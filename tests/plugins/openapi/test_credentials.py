@@ -20,6 +20,8 @@ from tests.plugins.openapi.support import (
     with_body,
 )
 
+pytestmark = pytest.mark.slow
+
 SECRET = "s3cr3t/+=key"
 SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},

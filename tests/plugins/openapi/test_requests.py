@@ -19,6 +19,8 @@ from tests.plugins.openapi.support import (
     with_body,
 )
 
+pytestmark = pytest.mark.slow
+
 VALUES = "a b", ["x", "y,z"], {"k": 1, "on": True}
 FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
 BINARY = {"type": "string", "format": "binary"}
