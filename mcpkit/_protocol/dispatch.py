@@ -19,7 +19,6 @@ from mcpkit._base.json import JSON, NotJSON, TooDeep, decode, encode, mend_surro
 from mcpkit._base.log import log
 from mcpkit._protocol.access import AccessEntry, write_line
 from mcpkit._protocol.adapt import adapt_result
-from mcpkit._protocol.batch import Batch
 from mcpkit._protocol.exchange import Channel, Exchange
 from mcpkit._protocol.failures import as_protocol_error
 from mcpkit._protocol.jsonrpc import StructuredResult, Unreadable, error_text, is_id, over_limit
@@ -90,6 +89,8 @@ class Dispatcher:
         if len(messages) > (limit := self.settings.max_pending):
             reason = f"A batch holds at most {limit} messages (max_pending)"
             return refuse(Unreadable(INVALID_REQUEST, reason), session, channel)
+        from mcpkit._protocol.batch import Batch
+
         batch = Batch(channel, len(messages))
         for message in messages:
             self.receive(None if type(message) is list else message, session, batch)

@@ -14,7 +14,6 @@ from mcpkit._features.completion import CompletableOptions
 from mcpkit._features.component import BaseComponent
 from mcpkit._features.marks import decorator, marked_in, marks_of, with_uri
 from mcpkit._features.methods import BUILT_IN
-from mcpkit._features.plugin_methods import PluginMethod
 from mcpkit._features.prompts import Prompt
 from mcpkit._features.resources import Resource, ResourceOptions
 from mcpkit._features.service import Hook, Service
@@ -323,6 +322,8 @@ class Server:
         """
 
         def decorate(handler: F) -> F:
+            from mcpkit._features.plugin_methods import PluginMethod
+
             if name in self._service.methods:
                 raise DefinitionError(f"the method {name!r} exists; change it with middleware")
             self._service.methods[name] = PluginMethod(self._service, handler, named_by, about)

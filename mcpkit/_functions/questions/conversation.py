@@ -16,7 +16,7 @@ from typing import Any
 
 from mcpkit._base.errors import INVALID_PARAMS, Cancelled, ProtocolError, ToolError
 from mcpkit._base.json import JSON, encode
-from mcpkit._functions.questions.question import adapt_to_client
+from mcpkit._functions.questions.adapt import adapt_to_client
 from mcpkit._protocol.dispatch import Dispatcher
 from mcpkit._protocol.exchange import ClientLeft, Exchange
 from mcpkit._protocol.jsonrpc import message_text

@@ -1,27 +1,16 @@
-"""What a function can ask, how it is put to each client, and how its answer is read."""
+"""What a function can ask, and how its answer is read."""
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from mcpkit._base.errors import MISSING_CAPABILITY, DefinitionError, ProtocolError, ToolError
 from mcpkit._base.json import JSON, encode, without_none
 from mcpkit._functions.content import Content, Message, as_list, messages_of
-from mcpkit._protocol.adapt import adapt_messages
-from mcpkit._protocol.exchange import Exchange
-from mcpkit._protocol.revisions import Revision
-from mcpkit._schema.codec import MISSING, Codec, ConversionState
-from mcpkit._schema.compiler import Compiler, SchemaConfig
-from mcpkit._schema.hints import Scope
+from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.problems import mismatch
-from mcpkit._schema.records import Record
-from mcpkit._schema.unions import without_null
 
 ELICIT, SAMPLE, LIST_ROOTS = "elicitation/create", "sampling/createMessage", "roots/list"
-_FORM_FORMATS = ("email", "uri", "date", "date-time")
 
 #: A question's params, and the function that reads its answer or raises `Invalid`.
 Built = tuple[JSON, Callable[[JSON], Any]]
@@ -57,7 +46,14 @@ class Question:
         if url is not None:
             params = {"mode": "url", "message": text, "url": url}
             return cls._of(ELICIT, lambda _: (params, lambda reply: _is_accepted(reply) or None))
-        return cls._of(ELICIT, lambda config: _form(text, type, config))
+
+        def build(config: SchemaConfig) -> Built:
+            from mcpkit._functions.questions.forms import form
+
+            params, read = form(text, type, config)
+            return params, lambda answer: read(answer) if _is_accepted(answer) else None
+
+        return cls._of(ELICIT, build)
 
     @classmethod
     def sample(
@@ -102,50 +98,6 @@ def _action_of(answer: JSON) -> str:
     return str(action)
 
 
-def _form(text: str, wanted: Any, config: SchemaConfig) -> Built:
-    compiler = Compiler(config, titles=True)
-    is_single = False
-    codec: Codec
-    if isinstance(wanted, Mapping):
-        from mcpkit._schema.from_schema import SchemaReader
-
-        schema = {"type": "object", "properties": {}, **wanted}
-        codec = SchemaReader(compiler, schema).read(schema)
-    else:
-        scope = Scope(vars(sys.modules["__main__"]), {})
-        codec = compiler.compile(wanted, scope)
-        if is_single := "properties" not in codec.schema:
-            codec = Record([compiler.member("value", wanted, scope, MISSING, True, None)])
-        fields = {key: _form_field(key, s) for key, s in codec.schema["properties"].items()}
-        schema = without_none(
-            type="object", properties=fields, required=codec.schema.get("required")
-        )
-
-    def read(answer: JSON) -> Any:
-        if not _is_accepted(answer):
-            return None
-        content = answer.get("content") or {}
-        if isinstance(content, dict):
-            content = {key: item for key, item in content.items() if key in schema["properties"]}
-        loaded = codec.load(content, ConversionState())
-        return loaded.get("value") if is_single else loaded
-
-    return {"message": text, "requestedSchema": schema}, read
-
-
-def _form_field(key: str, schema: JSON) -> JSON:
-    field = dict(without_null(schema))
-    is_choices = field.get("items", {}).get("type") == "string" and "enum" in field["items"]
-    if field.get("type") not in ("string", "integer", "number", "boolean") and not is_choices:
-        raise DefinitionError(
-            f"a form cannot ask for {key!r}; use a string, a number, a boolean, "
-            "a choice of strings or a list of such choices"
-        )
-    if field.get("format") not in _FORM_FORMATS:
-        field.pop("format", None)
-    return field
-
-
 def _sampled_text(answer: JSON) -> str:
     blocks = as_list(answer.get("content"))
     texts = [b.get("text") for b in blocks if isinstance(b, dict) and b.get("type") == "text"]
@@ -161,50 +113,3 @@ def _roots(answer: JSON) -> list[JSON]:
     ):
         return roots
     raise mismatch("a list of roots, each with a uri", roots)
-
-
-def adapt_to_client(question: JSON, exchange: Exchange) -> JSON:
-    """Reword a question as this client can take it, or refuse it."""
-    method, params, revision = question["method"], question["params"], exchange.revision
-    capability = method.partition("/")[0]
-    declared: Any = exchange.client.capabilities.get(capability)
-    needed: JSON = {}
-    is_able = isinstance(declared, dict)
-    if method == ELICIT:
-        mode = params.get("mode", "form")
-        modes = [m for m in ("form", "url") if is_able and m in declared]
-        feature = "url_elicitation" if mode == "url" else "elicitation"
-        is_able = is_able and mode in (modes or ["form"]) and feature in revision.has
-        needed = {mode: {}} if mode == "url" or modes else {}
-    if not is_able:
-        what = " ".join([*needed, capability])
-        message = f"This needs a client that supports {what}, and this client does not."
-        if revision.handshake:
-            raise ToolError(message)
-        raise ProtocolError(
-            MISSING_CAPABILITY, message, {"requiredCapabilities": {capability: needed}}
-        )
-    if method == ELICIT:
-        params = _adapt_elicitation(params, revision)
-    sampled = [message["content"]["type"] for message in params.get("messages", ())]
-    if "audio" in sampled and "audio" not in revision.has:
-        raise ToolError("This client's protocol revision cannot carry audio.")
-    if sampled:
-        params = {**params, "messages": adapt_messages(params["messages"], revision)}
-    return {"method": method, "params": params}
-
-
-def _adapt_elicitation(params: JSON, revision: Revision) -> JSON:
-    if "url" in params:
-        needs_id = "elicitation_ids" in revision.has
-        return {**params, "elicitationId": os.urandom(12).hex()} if needs_id else params
-    if "rich_forms" in revision.has:
-        return {"mode": "form", **params}
-    schema = params["requestedSchema"]
-    if any(field.get("type") == "array" for field in schema["properties"].values()):
-        raise ToolError("This client's protocol revision has no multiple-choice forms.")
-    fields = {
-        name: {k: v for k, v in field.items() if k != "default" or field.get("type") == "boolean"}
-        for name, field in schema["properties"].items()
-    }
-    return {**params, "requestedSchema": {**schema, "properties": fields}}
