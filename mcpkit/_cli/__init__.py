@@ -39,7 +39,7 @@ def main(argv: list[str] | None = None) -> int:
         sys.stdout = None
         return 1
     except Exception as error:  # such as a lifespan's
-        from mcpkit._cli.target import users_traceback
+        from mcpkit._server.targets import users_traceback
 
         announce(f"cannot go on:\n{users_traceback(error)}", level=ERROR)
         return 2

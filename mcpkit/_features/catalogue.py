@@ -37,7 +37,12 @@ class Catalogue:
         self.filters: list[Filter] = []
         #: Those of the servers that it includes.
         self.included: list[Catalogue] = []
-        self.unfiltered = VisibleCatalogue(self, (), None)
+        #: Those of the filters that hold whoever asks, such as `--read-only`.
+        self.selection: list[Callable[[Component, Any], object]] = []
+        #: While this one is served as a part of others: the outermost of each.
+        self.served_in: list[Catalogue] = []
+        self.unfiltered = VisibleCatalogue(self, None, is_filtered=False)
+        self._copies: dict[BaseComponent, BaseComponent] = {}
         # Each feature knows the class of what is in its own table.
         self.tools: dict[str, Any] = {}
         self.resources: dict[str, Any] = {}
@@ -79,12 +84,16 @@ class Catalogue:
                 former = self.removed.get((component.table, component.key))
                 component.generation = former.generation + 1 if former else 0
                 self._table(component)[component.key] = component
+                if component.original:
+                    self._copies[component.original] = component
                 if component.table == "resources":
                     self.normalised.setdefault(normalise(component.key), component)
 
     def remove(self, component: BaseComponent) -> None:
         with self._lock:
             self._table(component).pop(component.key, None)
+            if component.original and self._copies.get(component.original) is component:
+                del self._copies[component.original]
             self.removed[component.table, component.key] = component
             if len(self.removed) > _MAX_REMOVED:
                 del self.removed[next(iter(self.removed))]
@@ -98,18 +107,30 @@ class Catalogue:
             return bool(self.filters)
         return any(child.is_filtered for child in self.included)
 
+    def select(self, accepts: Callable[[Component, Any], object]) -> None:
+        """Add a filter that does not look at the request, and so holds where there is none too."""
+        self.filters.append(accepts)
+        self.selection.append(accepts)
+
+    def copy_of(self, component: BaseComponent) -> BaseComponent | None:
+        """Find what a component of an included server is here."""
+        if direct := self._copies.get(component):
+            return direct
+        nearer = filter(None, (child.copy_of(component) for child in self.included))
+        return next(filter(None, map(self._copies.get, nearer)), None)
+
     def seen_by(self, exchange: Exchange) -> VisibleCatalogue:
-        """Apply the filters. A submitted request sees what its caller does, or with none all."""
-        if not self.is_filtered:
-            return self.unfiltered
-        return self.seen_with(
-            exchange.view if exchange.channel.from_client else exchange.channel.caller
-        )
+        """Apply the filters. A submitted request sees what its caller does."""
+        channel = exchange.channel
+        if not channel.from_client:
+            return self.seen_with(channel.caller)
+        return VisibleCatalogue(self, exchange.view) if self.is_filtered else self.unfiltered
 
     def seen_with(self, request: Request | None) -> VisibleCatalogue:
-        if request is None or not self.is_filtered:
-            return self.unfiltered
-        return VisibleCatalogue(self, self.filters, request)
+        """Apply the filters, and those of the servers that this one is being served in."""
+        if self.is_filtered or any(outer.is_filtered for outer in self.served_in):
+            return VisibleCatalogue(self, request, outer=self.served_in[:])
+        return self.unfiltered
 
     def target_of(self, request: Request, filtered: bool = True) -> BaseComponent | None:
         """Find what `request.component` is a view of."""
@@ -118,7 +139,7 @@ class Catalogue:
         if exchange and isinstance(tool := exchange.tool, BaseComponent):  # a plugin has named it
             outermost = exchange.service.catalogue  # its filters include all the others
             assert isinstance(outermost, Catalogue)
-            is_visible = outermost.seen_with(request if filtered else None).has(tool)
+            is_visible = not filtered or outermost.seen_with(request).has(tool)
             named = (c for c in tool.lineage() if self.tools.get(c.name) is c)
             return next(named, None) if is_visible else None
         if not filtered:
@@ -126,7 +147,7 @@ class Catalogue:
         elif exchange and not exchange.channel.from_client:
             visible = self.seen_by(exchange)
         else:
-            visible = self.seen_with(request)
+            visible = VisibleCatalogue(self, request, self.is_filtered)
         found = visible.target(request.method, request.params)
         if not found and (hidden := self.unfiltered.target(request.method, request.params)):
             request._hide([hidden])
@@ -138,18 +159,29 @@ class Catalogue:
 
 
 class VisibleCatalogue:
-    """The components that exist for the sender of `request`. With None, all of them."""
+    """The components that exist for the sender of `request`. With None, for the process."""
 
     def __init__(
-        self, catalogue: Catalogue, filters: Sequence[Filter], request: Request | None
+        self,
+        catalogue: Catalogue,
+        request: Request | None,
+        is_filtered: bool = True,
+        outer: Sequence[Catalogue] = (),
     ) -> None:
-        self._catalogue, self._filters, self._request = catalogue, filters, request
+        self._catalogue, self._request, self._is_filtered = catalogue, request, is_filtered
+        self._outer = [VisibleCatalogue(each, request) for each in outer]
         self._has_logged = False
 
     def has(self, component: BaseComponent) -> bool:
-        if (request := self._request) is None:
+        if not self._is_filtered:
             return True
-        filters, token = self._filters, is_filtering.set(True)
+        for outer in self._outer:
+            if not outer.has(outer._catalogue.copy_of(component) or component):
+                return False
+        if (request := self._request) is None:
+            return all(accepts(component.view, None) for accepts in self._catalogue.selection)
+        filters: Sequence[Filter] = self._catalogue.filters
+        token = is_filtering.set(True)
         try:
             for named in component.lineage():  # each server's filters know it by their own name
                 if not all(_verdict(accepts(named.view, request)) for accepts in filters):
@@ -211,7 +243,7 @@ class VisibleCatalogue:
 
     def may_hear_of(self, uri: str) -> bool:
         """Whether news of this URI would tell of nothing that is hidden."""
-        found = self._request and self._catalogue.unfiltered.find_resource(uri)
+        found = self._is_filtered and self._catalogue.unfiltered.find_resource(uri)
         resource = found[0] if found else self._catalogue.removed.get(("resources", uri))
         return not resource or self.has(resource)
 

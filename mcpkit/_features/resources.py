@@ -12,7 +12,7 @@ from mcpkit._features.discovery import list_method
 from mcpkit._features.service import Service
 from mcpkit._features.uri_template import UriTemplate
 from mcpkit._functions.content import as_list, as_resource_contents, resource_contents
-from mcpkit._functions.results import dump
+from mcpkit._functions.results import HintFilter, dump
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment
@@ -53,6 +53,7 @@ class Resource(Completable):
 
     def _build(self, final: bool) -> None:
         self.template = template = UriTemplate(self.key)
+        self._filter = HintFilter(self.signature, self.config)
         text = self._describe(final)
         for name in template.names:
             if name not in self.parameters.by_key:
@@ -97,6 +98,10 @@ class Resource(Completable):
             except UnicodeDecodeError:
                 message = f"{name} is not percent-encoded UTF-8"
                 raise ProtocolError(INVALID_PARAMS, message) from None
+            for value in values:
+                if self.template.leaves_folder(name, value):
+                    message = f"{name} may not be an absolute path, or have a '..' in its path"
+                    raise ProtocolError(INVALID_PARAMS, message)
             arguments[name] = values if wants_list or len(values) > 1 else values[0]
         return arguments
 
@@ -111,7 +116,7 @@ class Resource(Completable):
             value = as_plain(value)
         mime_type = self.options.get("mime_type")
         if not isinstance(value, (str, bytes, bytearray)):
-            value = encode_readable(dump(self.config.anything, value))
+            value = encode_readable(dump(self._filter, value))
             mime_type = mime_type or "application/json"
         return [resource_contents(uri, value, mime_type)]
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
+from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, encode_readable
 from mcpkit._base.log import log, wants_access_log
 from mcpkit._features.catalogue import Catalogue
@@ -26,6 +28,10 @@ from mcpkit._schema.problems import nearest
 if TYPE_CHECKING:
     from mcpkit._server.server import Server
 
+#: A decorator sets this attribute on a function that must not be served without its interceptor.
+#: The value says so to the author.
+NEEDS_INTERCEPTOR = "__mcpkit_needs_interceptor__"
+
 
 class Hook(NamedTuple):
     """A function that may answer in a tool's place, and the definition to show it."""
@@ -33,6 +39,15 @@ class Hook(NamedTuple):
     function: Function
     definition: JSON
     in_turn: bool
+
+
+class Parent(Protocol):
+    """A server that includes this one, and follows its changes."""
+
+    def check(self, components: list[BaseComponent]) -> None: ...
+    def add(self, components: list[BaseComponent]) -> None: ...
+    def remove(self, component: BaseComponent) -> None: ...
+    def take_hooks(self) -> None: ...
 
 
 Interceptor = Callable[[BaseComponent], Hook | None]
@@ -66,23 +81,46 @@ class Service(Dispatcher):
         self.interceptors: list[Interceptor] = []
         self.lifespans: list[Provider] = []
         self.included: list[Service] = []
-        self.is_included = False
+        self.parents: list[Parent] = []
+        #: Each raises `DefinitionError` at a start, if something that it watches is wrong by then.
+        self.start_checks: list[Callable[[], None]] = []
+        #: Whether the command line or the environment has had its say.
+        self.is_configured = False
         #: Where it is being served now, be it as part of another server.
         self.runtimes: list[ServerRuntime] = []
         #: For all of those whose main thread has other work, so that they never overlap.
         self._turns_on_own_thread = Turns()
 
+    def check(self, components: list[BaseComponent]) -> None:
+        """Refuse components whose names are taken, here or in a server that includes this one."""
+        self.catalogue.check(components)
+        for parent in self.parents:
+            parent.check(components)
+
     def add(self, components: list[BaseComponent]) -> None:
-        if not self.runtimes:
-            return self.catalogue.add(components)
-        for component in components:
+        for component in components if self.runtimes else ():
             component.prepare(final=True)
+        for parent in self.parents:
+            parent.check(components)
         self.catalogue.add(components)
-        self.changes.list_changed(components)
+        if self.runtimes:
+            self.changes.list_changed(components)
+        for parent in self.parents:
+            parent.add(components)
 
     def remove(self, component: BaseComponent) -> None:
         self.catalogue.remove(component)
         self.changes.list_changed([component])
+        for parent in self.parents:
+            parent.remove(component)
+
+    def tell_parents(self) -> None:
+        """Pass on a new method, route, extension, middleware or other hook."""
+        for parent in self.parents:
+            parent.take_hooks()
+
+    def includes(self, other: Service) -> bool:
+        return any(child is other or child.includes(other) for child in self.included)
 
     def on_large_reply(self, exchange: Exchange, result: JSON) -> None:
         tools = self.catalogue.tools
@@ -136,20 +174,39 @@ class Service(Dispatcher):
             # Where no function takes turns, what a lifespan opens is for those on the loop.
             in_turn = runtime.executor.turns.taker is not None or self.needs_turns
             await self._start(runtime, on_loop, in_turn)
+            self._check_guards()
             runtime.logs_access = wants_access_log()
             runtime.executor.open_at_start = files.open_now()
-            for name in self.middleware.named_methods - self.methods.keys():
-                hint = nearest(name, self.methods)
-                log(f"middleware names a method that this server lacks: {name!r}{hint}")
         except BaseException:
             await runtime.stop(on_loop)
             raise
         finally:
             starting_runtime.reset(token)
 
+    def _check_guards(self) -> None:
+        """Refuse to serve if something that was meant to guard a function would not run."""
+        for name in sorted(self.middleware.named_methods - self.methods.keys()):
+            hint = nearest(name, self.methods)
+            raise DefinitionError(f"middleware names a method that nothing serves: {name!r}{hint}")
+        for tool in self.catalogue.listed("tools"):
+            for layer in tool.function.layers:
+                cause = getattr(layer, NEEDS_INTERCEPTOR, None)
+                if type(cause) is str and not any(hook(tool) for hook in self.interceptors):
+                    raise DefinitionError(f"{tool.signature}: {cause}")
+        self._run_start_checks()
+
+    def _run_start_checks(self) -> None:
+        for check in self.start_checks:
+            check()
+        for child in self.included:
+            child._run_start_checks()
+
     async def _start(self, runtime: ServerRuntime, on_loop: bool, in_turn: bool) -> None:
         self.runtimes.append(runtime)
         runtime.closers.append(("", lambda: self.runtimes.remove(runtime)))
+        if (outermost := cast(Catalogue, runtime.service.catalogue)) is not self.catalogue:
+            self.catalogue.served_in.append(outermost)
+            runtime.closers.append(("", partial(self.catalogue.served_in.remove, outermost)))
         for service in self.included:
             service.prepare()
             await service._start(runtime, on_loop, in_turn)

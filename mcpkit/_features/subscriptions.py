@@ -52,6 +52,8 @@ async def listen(service: Service, exchange: Exchange) -> JSON:
         exchange.channel.flush()
         with suppress(ClientLeft):
             await exchange.wait_on_client(Pending())
+        if exchange.channel.stays_open:  # with no stream to close, this says that it has ended
+            exchange.notify("notifications/cancelled", {"_meta": meta, "requestId": exchange.id})
     finally:
         service.changes.stop_listening(exchange)
         admission.take_back("stream")

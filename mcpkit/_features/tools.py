@@ -211,7 +211,7 @@ class Tool(BaseComponent):
 
 
 async def call_tool(service: Service, exchange: Exchange) -> JSON:
-    """A function's failure is a result with `isError`, so that the model can read it."""
+    """Run a tool. Its failure is a result with `isError`, so that the model can read it."""
     tool: Tool = service.catalogue.seen_by(exchange).require("tool", exchange.text("name"), "tools")
     if exchange.held_error:
         raise exchange.held_error
@@ -224,15 +224,24 @@ async def call_tool(service: Service, exchange: Exchange) -> JSON:
         elif tool.may_ask or "requestState" in params or "inputResponses" in params:
             attempt = partial(tool.call, exchange, options)
         else:
-            return await tool.call(exchange, options)
+            return _without_secrets(await tool.call(exchange, options))
         from mcpkit._functions.questions.conversation import with_answers
 
         replays, confirms = options.get("replay", False), "confirm" in options
-        return await with_answers(service, exchange, attempt, replays, confirms)
+        return _without_secrets(await with_answers(service, exchange, attempt, replays, confirms))
     except (Cancelled, GeneratorExit):
         raise
     except BaseException as error:
         return error_result(explain(error, exchange, f"tool {tool.name}"))
+
+
+def _without_secrets(result: JSON) -> JSON:
+    """Hide the secrets in an error that a function has returned, as in one that it raises."""
+    if not result.get("isError"):
+        return result
+    from mcpkit._base.secrets import hide_secrets_in
+
+    return dict(hide_secrets_in(result))
 
 
 async def _intercept(

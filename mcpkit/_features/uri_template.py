@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 
 from mcpkit._base.errors import DefinitionError
 
@@ -64,6 +65,10 @@ class UriTemplate:
         spanning = [at for at, variable in enumerate(variables) if variable.startswith("+")]
         self._spans = bool(spanning)
         self._pivot = spanning[0] if spanning else len(variables) - 1
+        #: The variable that is the URI's whole path, as in `file://{+path}`, if there is one.
+        is_whole = spanning == [0] and re.fullmatch(r"(?i)file:(//)?|[^/]+://[^/]*[^/:]", first)
+        self._absolute = self.path_names[0] if is_whole else None
+        self._has_fragment = "#" in template
         if not re.match(r"[A-Za-z][\w+.-]*:", template):
             raise DefinitionError(f"{template!r} is no URI; start it with a scheme, as in notes://")
         if any("{" in literal or "}" in literal for literal in self._literals):
@@ -75,8 +80,15 @@ class UriTemplate:
         if len(set(self.names)) < len(self.names):
             raise DefinitionError(f"{template!r} names a variable twice")
 
+    def leaves_folder(self, name: str, value: str) -> bool:
+        """Tell whether a variable's decoded value, joined to a folder, could lead out of it."""
+        drive = r"[A-Za-z]:" if sys.platform == "win32" else r"[A-Za-z]:[/\\]"
+        is_absolute = name != self._absolute and re.match(rf"[/\\]|{drive}", value)
+        return bool(is_absolute) or ".." in re.split(r"[/\\]", value)
+
     def match(self, uri: str) -> dict[str, list[str]] | None:
         """Each variable's values, still percent-encoded, or None if the URI is not of this form."""
+        uri = uri if self._has_fragment else uri.partition("#")[0]
         found = self._match(uri, self._literals)
         if found is None:
             found = self._match(normalise(uri, self.has_fixed_host), self._normal_literals)

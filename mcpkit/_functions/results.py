@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from inspect import Parameter
 from typing import Any, get_args, get_origin
 
@@ -11,12 +12,14 @@ from mcpkit._base.json import JSON, encode_readable
 from mcpkit._functions.content import Result, block_of
 from mcpkit._functions.function import described, is_from_a_peer
 from mcpkit._protocol.jsonrpc import StructuredResult
-from mcpkit._schema.codec import MISSING, Codec, ConversionState, NoneType
+from mcpkit._schema.codec import MISSING, Codec, ConversionState, NoneType, Wrapper
 from mcpkit._schema.compiler import Compiler, SchemaConfig
+from mcpkit._schema.containers import Array
 from mcpkit._schema.foreign import family_of, is_attachment
 from mcpkit._schema.hints import Scope, is_union, peel, special_name
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.signature import Signature
+from mcpkit._schema.unions import union
 
 _PEERS_CONTENT = ("Content", "Image", "Audio", "EmbeddedResource", "ResourceLink", "ToolResult")
 _NO_VALUE = ("Any", "NoReturn", "Never")
@@ -44,6 +47,47 @@ def dump(codec: Codec, value: Any, attachments: Attachments | None = None) -> An
         raise ResultError("the result contains itself, or is nested too deeply") from None
 
 
+class HintFilter(Wrapper):
+    """Dumps a result whose hint is not its schema. If the hint names fields, it still filters."""
+
+    def __init__(self, signature: Signature, config: SchemaConfig) -> None:
+        super().__init__(config.anything)
+        self._signature, self._config = signature, config
+
+    @cached_property
+    def _by_hint(self) -> Codec | DefinitionError:
+        """Compiled at the first result, when all names are defined."""
+        compiler = Compiler(self._config, output=True)
+        try:
+            hint, scope = self._signature.returns, self._signature.scope
+            branches = list(self._data_codecs(compiler, _awaited(hint, scope), scope))
+        except DefinitionError as error:
+            may_name_fields = compiler.has_records or isinstance(error, UnresolvedName)
+            return error if may_name_fields else self.inner
+        return union(branches) if compiler.has_records else self.inner
+
+    def _data_codecs(self, compiler: Compiler, hint: Any, scope: Scope) -> Iterator[Codec]:
+        """Compile the parts of a hint that are not content, as in `list[User | Image]`."""
+        for leaf, home in _leaves(hint, scope):
+            if leaf is Parameter.empty:
+                yield self.inner
+            elif not _is_content(leaf, home, self._config):
+                yield compiler.compile(leaf, home)
+            elif get_origin(leaf):
+                for item in (a for a in get_args(leaf) if a is not ...):
+                    if codecs := list(self._data_codecs(compiler, item, home)):
+                        yield from (*codecs, Array(union(codecs)))
+
+    def dump(self, value: Any, state: ConversionState) -> Any:
+        codec = self._by_hint
+        if isinstance(codec, Codec):
+            return codec.dump(value, state)
+        items = value if isinstance(value, (list, tuple)) else [value]
+        if any(isinstance(item, dict) for item in items):
+            raise ResultError(f"the return hint cannot say which keys to send: {codec}")
+        return self.inner.dump(value, state)
+
+
 class Renderer:
     """A tool's output schema, read from its return hint, and the way to a result that fits it."""
 
@@ -53,7 +97,7 @@ class Renderer:
     def __init__(
         self, signature: Signature, config: SchemaConfig, options: Mapping[str, Any], final: bool
     ) -> None:
-        self._anything = config.anything
+        self._signature, self._config = signature, config
         self._codec: Codec = config.anything
         self._registered = config.types
         structured = options.get("structured_output")
@@ -73,20 +117,22 @@ class Renderer:
                 f"return hint: {described(error)}; or set structured_output=False"
             ) from error.__cause__
 
+    @cached_property
+    def _filter(self) -> Codec:
+        return HintFilter(self._signature, self._config)
+
     def _adopt_schema(self, schema: JSON, structured: bool | None) -> None:
         from mcpkit._schema.validation import Published
 
         if schema.get("type") != "object" or structured is False:
             raise DefinitionError('output_schema needs "type": "object", and structured output')
-        self.schema, self._codec = schema, Published(schema, self._anything)
+        self.schema, self._codec = schema, Published(schema, self._filter)
 
     def _read_hint(self, signature: Signature, config: SchemaConfig, forced: bool) -> None:
         hint, scope = signature.returns, signature.scope
         if hint is str and not forced:
             return
-        bare = peel(hint, scope)[0]
-        if getattr(get_origin(bare), "__name__", "") in ("Awaitable", "Coroutine"):
-            hint = get_args(bare)[-1]
+        hint = _awaited(hint, scope)
         scoped = list(_leaves(hint, scope))
         leaves = [leaf for leaf, _ in scoped]
         if any(leaf is Parameter.empty or _is_content(leaf, home, config) for leaf, home in scoped):
@@ -138,7 +184,7 @@ class Renderer:
         if self._holds_content(value):
             return [block for item in value for block in self._blocks(item)]
         attached: Attachments = {}
-        dumped = dump(self._anything, value, attached)
+        dumped = dump(self._filter, value, attached)
         return [] if dumped is None else _beside(encode_readable(dumped), attached)
 
     def _is_block(self, value: Any) -> bool:
@@ -155,7 +201,7 @@ class Renderer:
         result: JSON = {"content": whole._blocks or []}
         is_checked = self.schema is not None
         if whole._structured is not MISSING:
-            dumped = dump(self._codec, whole._structured)
+            dumped = dump(self._codec if is_checked else self._filter, whole._structured)
             is_wrapped = self._is_wrapped if is_checked else not isinstance(dumped, dict)
             result["structuredContent"] = {"result": dumped} if is_wrapped else dumped
             if whole._blocks is None:
@@ -165,12 +211,18 @@ class Renderer:
         if whole._is_error:
             result["isError"] = True
         if whole._meta:
-            result["_meta"] = dump(self._anything, whole._meta)
+            result["_meta"] = dump(self._config.anything, whole._meta)
         return result
 
 
 def _beside(text: str, attached: Attachments) -> list[JSON]:
     return [block_of(text), *(block_of(value) for _, value in attached.values())]
+
+
+def _awaited(hint: Any, scope: Scope) -> Any:
+    bare = peel(hint, scope)[0]
+    is_awaitable = getattr(get_origin(bare), "__name__", "") in ("Awaitable", "Coroutine")
+    return get_args(bare)[-1] if is_awaitable else hint
 
 
 def _leaves(hint: Any, scope: Scope) -> Iterator[tuple[Any, Scope]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,10 +15,11 @@ from mcpkit._http import asgi, bearer
 from mcpkit._http.asgi import Disconnected, Event, Receive, Refusal, Send, Silent
 from mcpkit._http.headers import VERSION_HEADER
 from mcpkit._http.lifecycle import Lifecycle
-from mcpkit._http.origins import OriginGuard, preflight
+from mcpkit._http.origins import Access, OriginGuard, is_from_this_machine, preflight
 from mcpkit._http.reply import Reply
 from mcpkit._http.request import HttpRequest
 from mcpkit._http.sessions import NOT_STICKY, SESSION_HEADER, HttpSession, Sessions
+from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.dispatch import parse
 from mcpkit._protocol.in_process import InProcessChannel
 from mcpkit._protocol.jsonrpc import Unreadable, count_requests, is_id
@@ -34,11 +35,10 @@ _SECONDS_FOR_OVERFLOW = 2
 class App:
     """Checks a request's origin, token and session, and hands its message to the service."""
 
-    def __init__(
-        self, service: Service, origins: Iterable[str], hosts: Iterable[str], sticky: bool
-    ) -> None:
+    def __init__(self, service: Service, access: Access, sticky: bool) -> None:
         self._service, self._auth, self._sticky = service, service.auth, sticky
-        self._guard = OriginGuard(origins, hosts, self._auth._resource if self._auth else None)
+        self._guard = OriginGuard(access, self._auth._resource if self._auth else None)
+        self._is_for_anyone = bool(self._auth or access.is_unauthenticated_allowed)
         self._sessions = Sessions(service.signer, sticky)
         self.lifecycle = Lifecycle(service)
 
@@ -58,6 +58,8 @@ class App:
             pass
 
     async def _route(self, request: HttpRequest) -> None:
+        if request.is_head_too_large:
+            raise Refusal(431, asgi.HEAD_TOO_LARGE, {"connection": "close"})
         method, path, routes = request.method, request.path, self._service.routes
         route = max((r for r in routes if f"{path}/".startswith(f"{r}/")), default="")
         if path == "/health" and method in ("GET", "HEAD") and not route:
@@ -65,14 +67,28 @@ class App:
         request.cors = self._guard.check(request.scope, request.headers)
         if method == "OPTIONS" and not (route and routes[route][1]):
             return await request.respond(204, preflight(request.headers) if request.cors else {})
-        if method == "GET" and path.removeprefix("/mcp").startswith(bearer.METADATA_PATH):
+        is_for_metadata = path.removeprefix("/mcp").startswith(bearer.METADATA_PATH)
+        if method == "GET" and (is_for_metadata or request.query == bearer.METADATA_QUERY):
             return await request.respond(200, {}, bearer.metadata(self._auth))
         if route:
             return await self._serve_route(request, route)
-        if path not in _ENDPOINTS:
+        if path not in _ENDPOINTS and not self._is_routed(request):
             endpoint = (self._auth and self._auth._resource) or f"{request.mount}/mcp"
             raise Refusal(404, f"The MCP endpoint is {endpoint}")
         await self._serve_endpoint(request)
+
+    def _is_routed(self, request: HttpRequest) -> bool:
+        """Tell whether another app has chosen this one for the request's very path."""
+        if request.has_own_route:
+            return True
+        # An app that is on top gets lifespan events, and one that is mounted has a root path.
+        is_below_another = not (self.lifecycle.gets_events or request.mount)
+        return is_below_another and "/.well-known/" not in request.path
+
+    def _metadata_url(self, auth: Authenticator, request: HttpRequest) -> str | None:
+        if request.has_own_route or (request.path not in _ENDPOINTS and self._is_routed(request)):
+            return bearer.metadata_url_at_endpoint(auth)
+        return bearer.metadata_url_for(auth, request.mount, request.path)
 
     async def _report_health(self, request: HttpRequest) -> None:
         status = await self.lifecycle.health()
@@ -81,6 +97,12 @@ class App:
 
     async def _admit(self, request: HttpRequest) -> tuple[ServerRuntime, Ticket]:
         """Count the request, and then check its token."""
+        if not (self._is_for_anyone or is_from_this_machine(request.scope, request.headers)):
+            raise Refusal(
+                403,
+                "This server has no auth, and so serves only its own machine. Give it auth, "
+                "or allow_unauthenticated=True (--allow-unauthenticated)",
+            )
         runtime, auth = self.lifecycle.runtime or await self.lifecycle.start(), self._auth
         runtime.executor.loop = asyncio.get_running_loop()
         ticket = Ticket(runtime.admission)
@@ -88,7 +110,7 @@ class App:
             if not ticket.may_be_read:
                 raise _busy()
             if auth:
-                url = bearer.metadata_url_for(auth, request.mount, request.path)
+                url = self._metadata_url(auth, request)
                 threads = runtime.executor.auth_pool
                 request.principal = await bearer.authenticate(auth, request.headers, url, threads)
         except BaseException:
@@ -108,11 +130,13 @@ class App:
         lifecycle, method = self.lifecycle, request.method
         runtime, ticket = await self._admit(request)
         try:
-            session = self._sessions.find(request.headers, request.principal)
+            message = await self._read_message(request, ticket) if method == "POST" else None
+            is_greeting = type(message) is dict and message.get("method") == "initialize"
+            session = self._sessions.find(request.headers, request.principal, is_greeting)
             address = (request.scope.get("client") or [None])[0]
             reply = Reply(self._service, runtime, request.headers, request.principal, address)
             if method == "POST":
-                self._post(await self._read_message(request, ticket), session, reply, ticket)
+                self._post(message, session, reply, ticket)
             else:
                 await self._get_or_delete(method, session, reply, ticket)
                 request.log(204 if method == "DELETE" else 200)
@@ -224,7 +248,7 @@ class App:
         auth, headers = self._auth, dict(request.cors)
         if isinstance(reply.error, MissingScopes):
             if auth and request.principal:
-                url = bearer.metadata_url_for(auth, request.mount, request.path)
+                url = self._metadata_url(auth, request)
                 scopes = reply.error.scopes | request.principal.scopes
                 headers.update(bearer.challenge(auth, url, "insufficient_scope", scopes))
             return 403, headers

@@ -14,6 +14,8 @@ from mcpkit._protocol.jsonrpc import error_text
 SILENCE_SECONDS = 20.0
 #: A deadline is counted in ticks, so that a loop which was blocked does not blame the client.
 TICKS = 5
+MAX_HEAD_BYTES = 1 << 16
+HEAD_TOO_LARGE = f"The request's URL and headers are larger than {MAX_HEAD_BYTES} bytes"
 _SLICE = 1 << 16
 
 T = TypeVar("T")
@@ -82,13 +84,18 @@ def path_below_mount(scope: Event) -> str:
     return str(path)
 
 
+def head_size(scope: Event) -> int:
+    lines = sum(len(name) + len(value) + len(": \r\n") for name, value in scope["headers"])
+    return lines + len(scope["path"]) + len(scope.get("query_string", b""))
+
+
 def read_headers(scope: Event) -> dict[str, str]:
-    """A repeated header is joined as HTTP says, so that no copy can hide behind another."""
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in scope["headers"]:
-        name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1").strip(" \t")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    return headers
+    """Join a repeated header as HTTP says, so that no copy can hide behind another."""
+    values: dict[str, list[str]] = {}
+    for name, value in scope["headers"]:
+        text = value.decode("latin-1").strip(" \t")
+        values.setdefault(name.decode("latin-1").lower(), []).append(text)
+    return {name: ", ".join(texts) for name, texts in values.items()}
 
 
 async def read_body(receive: Receive, declared_length: str, limit: int, patience: float) -> bytes:

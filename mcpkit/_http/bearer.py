@@ -13,6 +13,7 @@ from mcpkit._protocol.request import Principal
 from mcpkit._runtime.threads import ThreadPool
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
+METADATA_QUERY = b"oauth-protected-resource"
 
 
 async def authenticate(
@@ -72,6 +73,15 @@ def metadata_url_for(auth: Authenticator, mount: str, path: str) -> str | None:
     # A proxy has stripped a prefix. Only the endpoint is sure to lead here, so the app
     # serves the metadata below both `/` and `/mcp`.
     return f"{origin}{public_path}{METADATA_PATH}"
+
+
+def metadata_url_at_endpoint(auth: Authenticator) -> str | None:
+    """Give the URL for an app that gets only the requests to its endpoint's own path."""
+    return (
+        f"{auth._resource}?{METADATA_QUERY.decode()}"
+        if auth._resource and auth._issuer_urls
+        else None
+    )
 
 
 def metadata(auth: Authenticator | None) -> str:

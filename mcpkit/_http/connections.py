@@ -1,4 +1,4 @@
-"""Uvicorn's connections, with a deadline for the silence that an ASGI app cannot see."""
+"""Uvicorn's connections, with the limits on what an ASGI app cannot see: silence, and a head."""
 
 from __future__ import annotations
 
@@ -16,12 +16,49 @@ from mcpkit._runtime.forks import disown
 
 #: A Python that was built against old headers, as conda's is, lacks the name of Linux's option.
 _NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25 if sys.platform == "linux" else None)
+_SECONDS_TO_LINGER = 2
 #: The descriptors of connections and listeners, which a forked child must not keep open.
 open_sockets: set[int] = set()
 
 
 class WatchedProtocol(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
     """Drops a client that never finishes its headers, or leaves the end of a reply unread."""
+
+    #: The bytes since the end of the last request, while they have not made a whole head.
+    _head_bytes = 0
+    _is_in_body = _is_refused = False
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_refused:
+            return
+        cycle, was_in_body = self.cycle, self._is_in_body
+        super().data_received(data)
+        if hasattr(self, "conn"):  # h11, which keeps a head in its buffer
+            is_between = self.conn.their_state.__name__ == "IDLE"
+            self._head_bytes = len(self.conn.trailing_data[0]) if is_between else 0
+        else:
+            is_all_head = self.cycle is cycle and not was_in_body
+            self._head_bytes = self._head_bytes + len(data) if is_all_head else 0
+        if self._head_bytes > asgi.MAX_HEAD_BYTES:
+            self._refuse_head()
+
+    def on_headers_complete(self) -> None:
+        self._is_in_body = True
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._is_in_body = False
+        super().on_message_complete()
+
+    def _refuse_head(self) -> None:
+        """Reply, and read on for a moment: closing at once would reset the reply away."""
+        self._is_refused = True
+        body = asgi.Refusal(431, asgi.HEAD_TOO_LARGE).body.encode()
+        head = "HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\n"
+        head += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
+        self.transport.write(head.encode() + body)
+        self.transport.write_eof()
+        asyncio.get_running_loop().call_later(_SECONDS_TO_LINGER, self.transport.abort)
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -52,7 +89,10 @@ class WatchedProtocol(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
 
     def _look(self, cycle_before: object, unsent_before: int) -> None:
         unsent = self.transport.get_write_buffer_size()
-        waits_for_client = unsent or self.cycle is None or self.cycle.response_complete
+        is_answered = self.cycle and self.cycle.response_complete
+        # A connection that is idle between two requests is left to uvicorn's keep-alive.
+        is_idle = is_answered and self.timeout_keep_alive_task is not None
+        waits_for_client = unsent or self.cycle is None or (is_answered and not is_idle)
         has_moved = self.cycle is not cycle_before or unsent < unsent_before
         self._quiet_ticks = self._quiet_ticks + 1 if waits_for_client and not has_moved else 0
         if self._quiet_ticks > asgi.TICKS:

@@ -25,6 +25,21 @@ class DrainingServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         yield
 
+    def run(self, sockets: Any = None) -> None:
+        """Serve on a new loop, without `asyncio.run`, which nest_asyncio replaces with less."""
+        loop = (self.config.get_loop_factory() or asyncio.new_event_loop)()
+        asyncio.set_event_loop(loop)
+        try:
+            loop.run_until_complete(self.serve(sockets))
+        finally:
+            if tasks := asyncio.all_tasks(loop):
+                for task in tasks:
+                    task.cancel()
+                loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+            asyncio.set_event_loop(None)
+            loop.close()
+
     async def startup(self, sockets: Any = None) -> None:
         try:
             await super().startup(sockets)

@@ -46,7 +46,7 @@ class Lifecycle:
         self.open_posts = 0
         #: Replies that have been open for a while.
         self.streams: set[Reply] = set()
-        self._gets_events = False
+        self.gets_events = False
         self._signals: StopSignals | None = None
         self._closing: asyncio.Task[None] | None = None
         self._last_change = Pending()
@@ -54,7 +54,7 @@ class Lifecycle:
 
     async def follow_events(self, receive: Receive, send: Send) -> None:
         await receive()
-        self._gets_events = True
+        self.gets_events = True
         try:
             await self.start()
         except Exception as error:
@@ -65,7 +65,7 @@ class Lifecycle:
         await send({"type": "lifespan.startup.complete"})
         await receive()
         await self._stop()
-        self._gets_events = self.is_stopping = False
+        self.gets_events = self.is_stopping = False
         await send({"type": "lifespan.shutdown.complete"})
 
     async def start(self) -> ServerRuntime:
@@ -117,7 +117,7 @@ class Lifecycle:
 
     async def stop_if_due(self) -> None:
         """Mounted, no event will come: so stop after a signal, once the last request is over."""
-        if self.is_stopping and not self._gets_events and not self.open_posts:
+        if self.is_stopping and not self.gets_events and not self.open_posts:
             await self._stop()
 
     async def _stop(self) -> None:

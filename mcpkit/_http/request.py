@@ -24,9 +24,19 @@ class HttpRequest:
         self.scope, self.receive, self.send = scope, receive, send
         self.method: str = scope["method"]
         self.mount: str = scope.get("root_path", "").rstrip("/")
-        self.path, self.headers = asgi.path_below_mount(scope), asgi.read_headers(scope)
+        self.path, self.query = asgi.path_below_mount(scope), scope.get("query_string", b"")
+        self.is_head_too_large = asgi.head_size(scope) > asgi.MAX_HEAD_BYTES
+        self.headers = {} if self.is_head_too_large else asgi.read_headers(scope)
         self.cors: dict[str, str] = {}
         self.began = perf_counter()
+
+    @property
+    def has_own_route(self) -> bool:
+        """Whether a router has matched its whole path: Starlette's `Route`, or one of Channels."""
+        route = self.scope.get("route")
+        return "url_route" in self.scope or (
+            hasattr(route, "methods") and not hasattr(route, "routes")
+        )
 
     def log(self, status: int, subject: str | None = None) -> None:
         """For a request that is no JSON-RPC request, or is refused before it becomes one."""

@@ -11,9 +11,10 @@ from threading import get_ident
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError, require_extra
-from mcpkit._base.log import LOGGER, announce, log_record, print_at_once
+from mcpkit._base.log import announce, log_record, print_at_once
 from mcpkit._features.service import Service
 from mcpkit._http.app import App
+from mcpkit._http.asgi import MAX_HEAD_BYTES
 from mcpkit._http.lifecycle import Runner, runner
 from mcpkit._http.origins import is_loopback
 from mcpkit._protocol.runtime import ServerRuntime
@@ -22,6 +23,9 @@ from mcpkit._runtime.exits import exit_soon
 from mcpkit._runtime.pending import Pending
 from mcpkit._runtime.signals import MainThread, despite_cancellation
 from mcpkit._runtime.threads import spawn
+
+#: Longer than a load balancer's usual 60 s, so that it never reuses a connection as we close it.
+_SECONDS_TO_KEEP_ALIVE = 75
 
 
 def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, Any]:
@@ -33,10 +37,9 @@ def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, An
         )
     from mcpkit._http.connections import WatchedProtocol
 
-    # Uvicorn's own set-up would close the application's handlers, and keep its lines from them.
-    logging_as_it_is = {"log_config": None} if logging.getLogger(LOGGER).hasHandlers() else {}
     return {
-        **logging_as_it_is,
+        # Uvicorn's own set-up would close the application's handlers, and needs a console.
+        "log_config": None,
         "host": host,
         "port": port,
         "interface": "asgi3",
@@ -47,6 +50,8 @@ def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, An
         "log_level": "warning",
         # Later than our own deadline, at which each call gets a reply.
         "timeout_graceful_shutdown": int(SECONDS_TO_FINISH) + 2,
+        "timeout_keep_alive": _SECONDS_TO_KEEP_ALIVE,
+        "h11_max_incomplete_event_size": 16 * MAX_HEAD_BYTES,  # so that our own limit comes first
     }
 
 
@@ -132,7 +137,6 @@ async def serve_http_async(app: Any, host: str, port: int, may_be_exposed: bool)
     from mcpkit._http.draining import DrainingServer
 
     stopping = Pending()
-    settings["log_config"] = None  # the application has its own
     server = DrainingServer(Config(app, **settings))
     _prepare_output()
     server.on_started = lambda bound: announce(f"serving {endpoint(host, bound)}")

@@ -73,14 +73,16 @@ class Sessions:
         self._remembered: OrderedDict[str, HttpSession] = OrderedDict()
         self._ended: OrderedDict[str, None] = OrderedDict()
 
-    def find(self, headers: Mapping[str, str], principal: Principal | None) -> HttpSession:
-        """The session that the headers name, or one that lasts for this request alone."""
+    def find(
+        self, headers: Mapping[str, str], principal: Principal | None, is_greeting: bool
+    ) -> HttpSession:
+        """Give the session that the headers name, or a new one, as `initialize` always gets."""
         subject = principal.subject if principal else None
         revision, token = (
             REVISIONS.get(headers.get(VERSION_HEADER, "")),
             headers.get(SESSION_HEADER),
         )
-        if token is None or (revision and not revision.handshake):
+        if token is None or is_greeting or (revision and not revision.handshake):
             session = HttpSession(self._signer, subject, self._sticky)
             session.cannot_remember = "the request has no Mcp-Session-Id"
             if revision and revision.handshake:

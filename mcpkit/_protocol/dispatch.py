@@ -99,12 +99,17 @@ class Dispatcher:
         """Whatever fails in here is this request's alone. That includes encoding the reply."""
         failure, from_client = None, exchange.channel.from_client
         entry = AccessEntry(exchange) if exchange.runtime.logs_access and from_client else None
+        chain = self.middleware
         try:
             exchange.normalise()
-            if self.middleware.layers and from_client and self.middleware.covers(exchange.method):
+            if (
+                (chain.layers or chain.before_reply)
+                and from_client
+                and chain.covers(exchange.method)
+            ):
                 if method := self.methods.get(exchange.method):
                     await method.before_middleware(self, exchange)
-                result = await self.middleware.run(exchange)
+                result = await chain.run(exchange)
             else:
                 result = await self._route(exchange)
             reply = _result_text(exchange.id, self._adapt_to_revision(exchange, result))

@@ -10,19 +10,24 @@ from mcpkit._base.log import log
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.problems import shorten
 
+_MAX_TEXT = 4000
+
 
 def explain(error: BaseException, exchange: Exchange, subject: str) -> str:
     """Log a failure, and word it for the client. A `ProtocolError` is raised on."""
     while type(error).__name__.endswith("ExceptionGroup") and len(error.exceptions) == 1:  # type: ignore[attr-defined]
         error = error.exceptions[0]  # type: ignore[attr-defined]
+    from mcpkit._base.secrets import hide_secrets, hide_secrets_in, hide_url_credentials
+
     if isinstance(error, ProtocolError):
+        error.message, error.data = hide_secrets_in([error.message, error.data])
         raise error
     # Those that middleware has set, such as a trace id, for the application's log filters.
     variables = copy_context() if exchange.variables is None else exchange.variables.copy()
     if isinstance(error, ToolError):
         if error.__cause__:
             variables.run(log, f"{subject} failed", error)
-        return str(error)
+        return hide_secrets(str(error))
     if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
         error = error.__cause__  # as the function raised it, before a coroutine wrapped it
     try:
@@ -32,7 +37,8 @@ def explain(error: BaseException, exchange: Exchange, subject: str) -> str:
     variables.run(log, f"{subject} failed", error)
     if exchange.masks_errors:
         return f"Internal error in {subject}. The server's log has the details."
-    return shorten(f"{type(error).__name__}: {text}", 4000)
+    text = hide_secrets(hide_url_credentials(text[: 10 * _MAX_TEXT]))
+    return shorten(f"{type(error).__name__}: {text}", _MAX_TEXT)
 
 
 def as_protocol_error(error: BaseException, exchange: Exchange) -> ProtocolError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from mcpkit._base.errors import ToolError
@@ -15,6 +16,7 @@ from mcpkit._runtime.loops import cancel_task_at
 from mcpkit._runtime.pending import Pending, deliver, drive
 
 Middleware = Callable[[Request, CallNext], Awaitable[JSON]]
+BeforeReply = Callable[[Request, JSON], Awaitable[JSON]]
 T = TypeVar("T")
 
 
@@ -32,50 +34,68 @@ class MiddlewareChain:
         self._route = route
         #: Outermost first.
         self.layers: list[Layer] = []
+        #: What has the last word on each result, in order.
+        self.before_reply: list[BeforeReply] = []
         self.named_methods: frozenset[str] = frozenset()
         self.covers_all = self.must_be_outermost = False
         self._own = 0
         self._outermost: CallNext = self._innermost
 
-    def add(self, layer: Layer, place: Literal["first", "own", "included"]) -> None:
-        """An included server's comes last, so that it cannot answer ahead of this one's guards."""
+    def add(self, layer: Layer, place: Literal["first", "own", "included"] | Layer) -> None:
+        """Add a layer, or put it in another's place.
+
+        An included server's comes last, so that it cannot answer ahead of this one's guards.
+        """
         layers = self.layers[:]
-        layers.insert({"first": 0, "own": self._own, "included": len(layers)}[place], layer)
-        self.must_be_outermost |= place == "first"
-        self._own += place != "included"
+        if isinstance(place, Layer):
+            layers[layers.index(place)] = layer
+        else:
+            layers.insert({"first": 0, "own": self._own, "included": len(layers)}[place], layer)
+            self.must_be_outermost |= place == "first"
+            self._own += place != "included"
         self._outermost, self.layers = compose(layers, self._innermost), layers
         self.named_methods |= layer.methods or frozenset()
         self.covers_all |= layer.methods is None
 
     def covers(self, method: str) -> bool:
-        return self.covers_all or method in self.named_methods
+        return self.covers_all or method in self.named_methods or bool(self.before_reply)
 
     async def run(self, exchange: Exchange) -> JSON:
         outcome = exchange.middleware_outcome = Pending()
         if exchange.method == "initialize":  # requests piped behind it rely on the handshake
             exchange.shake_hands()
 
-        def enter() -> Awaitable[JSON]:
+        async def enter() -> JSON:
             current_exchange.set(exchange)
             cancel_task_at(outcome)
-            return self._outermost(exchange.view)
+            result = await _through(self._outermost, view, exchange)
+            for step in self.before_reply:
+                result = await step(view, result)
+            if result.get("resultType", "complete") != "complete" and not result.get("content"):
+                result.pop("content", None)
+            return result
 
-        is_tool_call = exchange.method == "tools/call"
         view = exchange.view
+        view._review = partial(self._review, exchange)
         try:
             exchange.runtime.executor.start_task(enter, outcome)
-            result = await outcome
-        except ToolError as error:
-            if not is_tool_call:
-                raise
-            text = explain(error, exchange, "middleware")
-            return {"content": [{"type": "text", "text": text}], "isError": True}
+            return dict(await outcome)
         finally:
+            view._review = None
             if view.method != exchange.method:  # it asked something else on the way
                 exchange.method, exchange.params = view.method, view.params
-        if not isinstance(result, dict):
-            raise TypeError("middleware must return the result: `return await call_next(request)`")
-        return dict(result)
+
+    async def _review(self, exchange: Exchange, params: JSON, result: JSON) -> JSON:
+        """Show the middleware a call that was made earlier, now with its result."""
+
+        async def give_result(_: Request) -> JSON:
+            return dict(copy(result))
+
+        call = Request()
+        vars(call).update(vars(exchange.view), method="tools/call", is_review=True)
+        call.params = {**params, "name": exchange.tool.name} if exchange.tool else params
+        call.state, call._catalogue = dict(call.state), exchange.service.catalogue
+        return await _through(compose(self.layers, give_result), call, exchange)
 
     def _innermost(self, request: Request) -> Awaitable[JSON]:
         return pass_on(request, self._own_copy)
@@ -83,7 +103,25 @@ class MiddlewareChain:
     async def _own_copy(self, exchange: Exchange) -> JSON:
         """Middleware may edit the result, which shares parts with definitions and user data."""
         result = await self._route(exchange)
-        return result.editable() if type(result) is StructuredResult else dict(copy(result))
+        if type(result) is StructuredResult:
+            return result.editable()
+        # So that middleware which reads the content of each call meets none in a question or task.
+        lacks_content = exchange.method == "tools/call" and "content" not in result
+        return {**copy(result), "content": []} if lacks_content else dict(copy(result))
+
+
+async def _through(layers: CallNext, request: Request, exchange: Exchange) -> JSON:
+    is_tool_call = request.method == "tools/call"
+    try:
+        result = await layers(request)
+    except ToolError as error:
+        if not is_tool_call:
+            raise
+        text = explain(error, exchange, "middleware")
+        return {"content": [{"type": "text", "text": text}], "isError": True}
+    if not isinstance(result, dict):
+        raise TypeError("middleware must return the result: `return await call_next(request)`")
+    return result
 
 
 async def pass_on(request: Request, work: Callable[[Exchange], Coroutine[Any, Any, T]]) -> T:

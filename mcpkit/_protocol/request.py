@@ -151,7 +151,10 @@ class Request:
     """Whether it came over HTTP, where scopes are enforced and errors are masked."""
     state: dict[str, Any]
     """For this request alone. Middleware can leave things here for filters and functions."""
+    is_review: bool = False
+    """Whether this call was made earlier, as a task, and comes again only to show its result."""
 
+    _review: Callable[[JSON, JSON], Awaitable[JSON]] | None = None
     #: The `Exchange` that this is a view of, unless that has ended. `exchange_of` gives it.
     _exchange: object = None
     #: The catalogue whose names it uses. In an included server's middleware, that server's.
@@ -171,6 +174,15 @@ class Request:
         """The `Server` that is being served. Under `include`, that is the outermost."""
         return self._server
 
+    async def review(self, params: JSON, result: JSON) -> JSON:
+        """Pass the result of a deferred `tools/call` through all middleware, and give what is left.
+
+        It is for the middleware of a plugin whose method delivers such a result.
+        """
+        if self._review is None:
+            raise RuntimeError("only middleware can call request.review()")
+        return await self._review(params, result)
+
     def _hide(self, components: Iterable[Served]) -> None:
         if self._hidden is None:
             self._hidden = set()
@@ -179,7 +191,7 @@ class Request:
     def _without_params(self) -> Request:
         """Copy it for filters to judge by later. The params are left out, as they may be large."""
         kept = Request()
-        vars(kept).update(vars(self), params={}, meta={}, _exchange=None)
+        vars(kept).update(vars(self), params={}, meta={}, _exchange=None, _review=None)
         return kept
 
 

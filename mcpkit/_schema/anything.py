@@ -7,6 +7,7 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any
 
+from mcpkit._schema.classes import excluded_fields
 from mcpkit._schema.codec import ALL_KINDS, Codec, ConversionState, NoneType
 from mcpkit._schema.containers import as_sequence, join_object
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment, is_missing
@@ -97,9 +98,13 @@ class Anything(Codec):
         if hasattr(cls, "__dataclass_fields__"):
             from dataclasses import fields
 
-            return {field.name: getattr(value, field.name) for field in fields(value)}
+            hidden = excluded_fields(cls)
+            return {f.name: getattr(value, f.name) for f in fields(value) if f.name not in hidden}
         if isinstance(value, tuple) and hasattr(value, "_asdict"):
-            return value._asdict()
+            hidden = excluded_fields(cls) if hasattr(cls, "_field_defaults") else frozenset()
+            return {name: item for name, item in value._asdict().items() if name not in hidden}
+        if hasattr(cls, "__exclude_fields__"):  # a model of pydantic 1
+            return value.dict(by_alias=True)
         is_keyed = hasattr(cls, "keys") and hasattr(cls, "__getitem__")
         if is_keyed and callable(value.keys):  # a Mapping, or a sqlite3.Row
             return dict(value)

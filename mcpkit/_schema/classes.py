@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
+from functools import lru_cache
 from typing import Any, get_args, get_origin
 
+from mcpkit._base.errors import DefinitionError
 from mcpkit._schema.codec import MISSING
-from mcpkit._schema.hints import Scope, peel, special_name
+from mcpkit._schema.hints import Scope, peel, peel_optional, special_name
+from mcpkit._schema.metadata import is_field
 
 #: A field's name, hint, scope, default (or MISSING) and whether it must be given.
 Declared = tuple[str, Any, Scope, Any, bool]
@@ -46,6 +50,24 @@ def declared_fields(cls: Any, scope: Scope, output: bool) -> list[Declared]:
         )
         for field in (stored if output else accepted)
     ]
+
+
+@lru_cache(256)
+def excluded_fields(cls: Any) -> frozenset[str]:
+    """Name the fields of a dataclass or a NamedTuple that are marked to stay out of results."""
+    fields = getattr(cls, "__dataclass_fields__", {})
+    names = {name for name, field in fields.items() if field.metadata.get("exclude") is True}
+    for name, hint, scope, default, _ in declared_fields(cls, Scope({}, {}).inside(cls, ()), True):
+        try:
+            markers = peel_optional(hint, scope)[2]
+        except DefinitionError:  # its type is imported for checkers only
+            markers = list(getattr(hint, "__metadata__", ()))
+            names |= {name} if re.search(r"\bexclude\s*=\s*True", str(hint)) else set()
+        if any(
+            is_field(each) and getattr(each, "exclude", 0) is True for each in (*markers, default)
+        ):
+            names.add(name)
+    return frozenset(names)
 
 
 def has_fields(cls: Any) -> bool:

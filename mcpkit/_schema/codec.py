@@ -20,6 +20,8 @@ class ConversionState:
     repair = True
     #: Where a dump may leave images and the like, by their id. Without it, they are refused.
     attachments: dict[int, tuple[int, Any]] | None = None
+    #: How many keys a dump has left out, as no hint declares them.
+    dropped = 0
     _memo: dict[Any, Any] | None = None
 
     @property

@@ -14,7 +14,13 @@ from typing import Any, ForwardRef, get_args, get_origin
 from mcpkit._base.errors import DefinitionError, LeftOut
 from mcpkit._base.json import JSON, encode
 from mcpkit._schema.anything import Anything, standard_codec
-from mcpkit._schema.classes import declared_fields, has_fields, is_typeddict, own_docstring
+from mcpkit._schema.classes import (
+    declared_fields,
+    excluded_fields,
+    has_fields,
+    is_typeddict,
+    own_docstring,
+)
 from mcpkit._schema.codec import MISSING, Codec, ConversionState, Converted, NoneType, Reference
 from mcpkit._schema.containers import Array, Dictionary, FixedArray
 from mcpkit._schema.docstrings import split_docstring
@@ -29,7 +35,7 @@ from mcpkit._schema.hints import (
     special_name,
 )
 from mcpkit._schema.injection import refuse_injection
-from mcpkit._schema.metadata import FieldMetadata, is_field
+from mcpkit._schema.metadata import FieldMetadata, holds_secret, is_field
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Member, Record
 from mcpkit._schema.scalars import NULL, SCALARS, STRING, TYPE_NAMES, wire_value
@@ -79,6 +85,8 @@ class Compiler:
         self.definitions: JSON = {}
         #: Whether a `Field` or pydantic has had a say, and so may have added keywords of its own.
         self.has_keywords = False
+        #: Whether some class has named its fields.
+        self.has_records = False
         # Lists of pairs, since hints need not be hashable.
         self._open: list[tuple[Any, list[Reference]]] = []
         self._finished: list[tuple[Any, Codec, list[Reference]]] = []
@@ -323,13 +331,24 @@ class Compiler:
             return self.named(key, cls.__name__, True, lambda: self._record(cls, inner))
         raise _unsupported(hint)
 
+    def _extra_items(self, cls: type, scope: Scope) -> Codec | None:
+        """Compile the type that a TypedDict declares for keys which it does not name."""
+        extra = getattr(cls, "__extra_items__", None)
+        is_declared = extra is not None and "NoExtraItems" not in repr(extra)
+        return (
+            self.compile(extra, scope) if is_declared and special_name(extra) != "Never" else None
+        )
+
     def _record(self, cls: type, scope: Scope) -> Codec:
+        self.has_records = True
         declared = declared_fields(cls, scope, self.output)
         names = [field[0] for field in declared]
         text, described = split_docstring(own_docstring(cls), names, of_class=True)
         members, left_out = [], set()
         for name, hint, where, default, required in declared:
             try:
+                if self.output and not is_typeddict(cls) and name in excluded_fields(cls):
+                    raise LeftOut
                 members.append(
                     self.member(name, hint, where, default, required, described.get(name))
                 )
@@ -342,8 +361,11 @@ class Compiler:
         record = Record(
             members,
             cls=None if is_typeddict(cls) else cls,
-            others=self.config.anything if self.output else None,
+            others=self._extra_items(cls, scope) if self.output else None,
         )
+        if self.output and not record.others:  # a result's hint is a filter
+            record.drops_others = True
+            del record.schema["additionalProperties"]  # so that a later version may add a field
         record.left_out = frozenset(left_out)
         return record.annotated({"description": text} if text else {})
 
@@ -378,7 +400,7 @@ def _copier(default: Any, published: Any) -> Callable[[], Any] | None:
     with suppress(TypeError):  # what cannot be hashed can be changed
         if hash(default) != object.__hash__(default) or not isinstance(published, (list, dict)):
             return None
-    if published is None:
+    if published is None and not isinstance(default, (list, dict, set)):
         return None
     from copy import deepcopy
 
@@ -395,7 +417,7 @@ def _default_keyword(codec: Codec, default: Any) -> JSON:
         dumped = codec.dump(default, ConversionState())
     except Invalid:  # a sentinel, which a client could not send
         return {}
-    return {} if dumped is None else {"default": dumped}
+    return {} if dumped is None or holds_secret(dumped) else {"default": dumped}
 
 
 def _literal_values(hint: Any, scope: Scope) -> list[Any]:

@@ -60,6 +60,7 @@ class CodecBuilder(Protocol):
     output: bool
     titles: bool
     has_keywords: bool
+    has_records: bool
     anything: Codec
 
     def field(

@@ -60,6 +60,17 @@ class Field:
         )
 
 
+def holds_secret(default: Any) -> bool:
+    """Tell whether a default, as JSON, has the value of a secret variable in it."""
+    if isinstance(default, (list, dict)):
+        return any(map(holds_secret, default.values() if isinstance(default, dict) else default))
+    if not isinstance(default, str) or len(default) < 8:
+        return False
+    from mcpkit._base.secrets import hide_secrets
+
+    return hide_secrets(default) != default
+
+
 def is_field(value: object) -> bool:
     """Whether this is our `Field` or pydantic's, either of which may stand as a default."""
     return isinstance(value, Field) or (

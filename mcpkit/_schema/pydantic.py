@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -16,6 +16,7 @@ from mcpkit._schema.foreign import as_items, as_plain
 from mcpkit._schema.from_schema import CodecBuilder, SchemaReader
 from mcpkit._schema.hints import Scope
 from mcpkit._schema.injection import refuse_injection
+from mcpkit._schema.metadata import holds_secret
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
 from mcpkit._schema.pydantic_dump import Dumper, nodes_of, with_gaps_as_none
 from mcpkit._schema.pydantic_names import SchemaBySettings, SchemaWithNames
@@ -54,8 +55,22 @@ def pydantic_codec(
     for node in () if compiler.output else nodes_of(adapter.core_schema):
         for field in getattr(node.get("cls"), "__pydantic_fields__", {}).values():
             refuse_injection([*field.metadata, field.default])
+    for node in _nodes_in(schema):
+        if "default" in node and holds_secret(node["default"]):
+            del node["default"]
+    compiler.has_records = True
     shape = SchemaReader(compiler, schema, from_pydantic=True).read(schema)
     return _Pydantic(shape, adapter, dumper, hint, compiler.anything)
+
+
+def _nodes_in(schema: Any) -> Iterator[dict[str, Any]]:
+    """Go through a JSON Schema and those inside it."""
+    if isinstance(schema, dict):
+        yield schema
+        for keyword, value in list(schema.items()):
+            is_table = keyword in ("properties", "$defs", "patternProperties")
+            for inner in value.values() if is_table else value if type(value) is list else [value]:
+                yield from _nodes_in(inner) if keyword != "default" else ()
 
 
 class _Pydantic(Wrapper):

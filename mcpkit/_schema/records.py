@@ -8,6 +8,7 @@ from typing import Any
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON
+from mcpkit._schema.classes import excluded_fields
 from mcpkit._schema.codec import MISSING, Codec, ConversionState
 from mcpkit._schema.foreign import as_mapping
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
@@ -45,6 +46,8 @@ class Record(Codec):
     expected = "an object"
     #: Fields that are never sent, even from a dict.
     left_out: frozenset[str] = frozenset()
+    #: Whether a dump leaves out the keys that it would otherwise refuse.
+    drops_others = False
 
     def __init__(
         self,
@@ -146,6 +149,8 @@ class Record(Codec):
                 elif self.others and type(name) is str and name not in self.by_key:
                     dumped[name] = self.others.dump(item, state)
                     undeclared += 1
+                elif self.drops_others:
+                    state.dropped += 1
                 else:
                     raise Invalid(Problem("unknown", choices=list(dumpers)))
             except Invalid as invalid:
@@ -167,11 +172,20 @@ class Record(Codec):
         return problems
 
     def _fields_of(self, value: Any) -> Mapping[str, Any]:
+        own: Any = type(value)
         if self.cls is not None and isinstance(value, self.cls):
             found = ((name, getattr(value, name, MISSING)) for name in self._dumpers)
-            return {name: item for name, item in found if item is not MISSING}
+            hidden = () if own is self.cls else excluded_fields(own)
+            return {
+                name: item for name, item in found if item is not MISSING and name not in hidden
+            }
         if isinstance(fields := as_mapping(value), Mapping):
             return fields
+        if callable(getattr(own, "_asdict", None)):  # a row of SQLAlchemy or psycopg
+            hidden = excluded_fields(own) if hasattr(own, "_field_defaults") else ()
+            return {name: item for name, item in value._asdict().items() if name not in hidden}
+        if callable(getattr(own, "keys", None)) and hasattr(own, "__getitem__"):  # one of sqlite3
+            return dict(value)
         raise mismatch(f"a {self.cls.__name__}" if self.cls else self.expected, value)
 
     def _means_absent(self, key: str, item: Any, state: ConversionState) -> bool:

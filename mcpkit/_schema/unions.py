@@ -85,7 +85,9 @@ class Union(Codec):
             return None if is_missing(value) else self.optional.dump(value, state)
         if NoneType in self.kinds and type(value) not in (str, int) and is_missing(value):
             value = None
-        return self._once(self._dump_first, "dump", value, state, self.branches)
+        dropped, dumped = self._once(self._dump_best, "dump", value, state, self.branches)
+        state.dropped += dropped
+        return dumped
 
     def _once(
         self,
@@ -158,14 +160,25 @@ class Union(Codec):
                 return readings[0]
         raise self._closest(value, failures)
 
-    def _dump_first(self, value: Any, state: ConversionState, branches: list[Codec]) -> Any:
-        failures = []
-        for branch in sorted(branches, key=lambda branch: _would_lose_fields(branch, value)):
+    def _dump_best(
+        self, value: Any, state: ConversionState, branches: list[Codec]
+    ) -> tuple[int, Any]:
+        """Give the fitting branch's dump that drops the fewest keys at any depth, and how many."""
+        failures, fitting, before = [], [], state.dropped
+        for branch in sorted(branches, key=lambda branch: _fields_lost(branch, value)):
             try:
-                return branch.dump(value, state)
+                dumped = branch.dump(value, state)
+                at_top = _fields_lost(branch, value) if type(value) is dict else 0
+                if not (dropped := max(state.dropped - before, at_top)):
+                    return 0, dumped
+                fitting.append((dropped, dumped))
             except Invalid as invalid:
                 failures.append(invalid)
-        raise self._closest(value, failures)
+            finally:
+                state.dropped = before
+        if not fitting:
+            raise self._closest(value, failures)
+        return min(fitting, key=lambda each: each[0])
 
     def _closest(self, value: Any, failures: list[Invalid]) -> Invalid:
         inside = [failure for failure in failures if failure.problems[0].path]
@@ -185,8 +198,8 @@ def _rank(branch: Codec, kind: type) -> int:
     return 1 if branch.schema.get("type") == own_type else 2
 
 
-def _would_lose_fields(branch: Codec, value: Any) -> bool:
-    """A base class leaves out its subclass's fields, and a model the keys that it lacks."""
+def _fields_lost(branch: Codec, value: Any) -> int:
+    """Count the keys of a dict that a branch would leave out. A base class loses at least one."""
     if type(value) is dict:
-        return not value.keys() <= branch.schema.get("properties", value).keys()
-    return getattr(branch, "cls", branch.exact) is not type(value)
+        return len(value.keys() - branch.schema.get("properties", value).keys())
+    return int(getattr(branch, "cls", branch.exact) is not type(value))

@@ -17,7 +17,7 @@ from mcpkit._features.service import Interceptor, Service
 from mcpkit._features.subscriptions import MAX_SUBSCRIBED
 from mcpkit._features.tools import Tool
 from mcpkit._protocol.exchange import exchange_of
-from mcpkit._protocol.middleware import Layer, compose, pass_on
+from mcpkit._protocol.middleware import BeforeReply, Layer, compose, pass_on
 from mcpkit._protocol.request import CallNext, Request
 from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.problems import nearest
@@ -51,53 +51,103 @@ def named_methods(
     return tools
 
 
-def include_service(parent: Service, child: Service, copies: list[BaseComponent]) -> None:
-    """Take over all but the components. The child's hooks go on guarding what is its own."""
-    for name in (child.methods.keys() & parent.methods.keys()) - BUILT_IN.keys():
-        raise DefinitionError(f"both servers define the method {name!r}")
-    for path in child.routes.keys() & parent.routes.keys():
-        if child.routes[path] != parent.routes[path]:
-            raise DefinitionError(f"both servers have the route {path!r}")
-    if child.middleware.must_be_outermost:
-        raise DefinitionError(
-            "it has middleware that must be outermost, as the plugin search does; "
-            "add that to the server that includes it"
-        )
-    parent.catalogue.check(copies)  # first, so that a clash changes nothing
-    parent.included.append(child)
-    parent.catalogue.included.append(child.catalogue)
-    child.is_included = True
-    methods = {name: method for name, method in child.methods.items() if name not in BUILT_IN}
-    parent.methods.update(methods)
-    parent.routes.update(child.routes)
-    parent.extensions.update(child.extensions)
-    parent.has_method_that_logs |= child.has_method_that_logs
-    for component in copies:
-        component.inherited_filters = child.catalogue.filters
-        defaults = child.settings.function_defaults
-        component.inherited_options = {**defaults, **component.inherited_options}
-    own, taken = set(copies), {component.original for component in copies}
+class Inclusion:
+    """One server as a part of another. Whatever the child gets or loses later, the parent does too.
 
-    def tell_parent(uri: str) -> None:
-        """Of what it has not taken, the parent cannot ask the child's filters."""
-        found = (
-            child.catalogue.seen_with(None).find_resource(uri)
-            if child.catalogue.is_filtered
-            else None
-        )
-        if not found or found[0] in taken:
-            parent.changes.resource_changed(uri)
+    The child's hooks go on guarding what is its own.
+    """
 
-    child.changes.parents.append(tell_parent)
+    def __init__(
+        self, parent: Service, child: Service, prefix: str | None, only: frozenset[str] | None
+    ) -> None:
+        self._parent, self._child, self._prefix, self._only = parent, child, prefix, only
+        #: The parent's copies of the child's components, and the child's methods.
+        self._own: set[BaseComponent] = set()
+        self._methods: set[str] = set()
+        self._layer: Layer | None = None
+        self._interceptors = self._last_steps = 0
+        found = child.catalogue.all()
+        found = found if only is None else select(found, only)
+        if child.middleware.must_be_outermost:
+            raise DefinitionError(
+                "it has middleware that must be outermost, as the plugin search does; "
+                "add that to the server that includes it"
+            )
+        if parent is child or child.includes(parent):
+            raise DefinitionError("servers cannot include each other")
+        self.check(found)  # first, so that a clash changes nothing
+        self.take_hooks()
+        parent.included.append(child)
+        parent.catalogue.included.append(child.catalogue)
+        child.parents.append(self)
+        child.changes.parents.append(self._resource_changed)
+        self.add(found)
 
-    def confine_interceptor(interceptor: Interceptor) -> Interceptor:
+    def check(self, components: list[BaseComponent]) -> None:
+        self._parent.check(self._copies(components))
+
+    def add(self, components: list[BaseComponent]) -> None:
+        copies = self._copies(components)
+        self._own.update(copies)  # first, so that they are guarded once they can be found
+        self._parent.add(copies)
+
+    def remove(self, component: BaseComponent) -> None:
+        if copy := self._parent.catalogue.copy_of(component):
+            self._parent.remove(copy)
+
+    def _copies(self, components: list[BaseComponent]) -> list[BaseComponent]:
+        only, child = self._only, self._child
+        taken = (c for c in components if only is None or only & {c.name, c.key, *c.tags})
+        copies = [component.copy(self._prefix) for component in taken]
+        for copy in copies:
+            copy.inherited_filters = child.catalogue.filters
+            copy.inherited_options = {**child.settings.function_defaults, **copy.inherited_options}
+        return copies
+
+    def take_hooks(self) -> None:
+        """Take over all that the child has besides components, and the parent has not yet."""
+        parent, child, chain = self._parent, self._child, self._child.middleware
+        new = child.methods.keys() - BUILT_IN.keys() - self._methods
+        for name in new & parent.methods.keys():
+            raise DefinitionError(f"both servers define the method {name!r}")
+        for path in child.routes.keys() & parent.routes.keys():
+            if child.routes[path] != parent.routes[path]:
+                raise DefinitionError(f"both servers have the route {path!r}")
+        self._methods |= new
+        parent.methods.update({name: child.methods[name] for name in new})
+        parent.routes.update(child.routes)
+        parent.extensions.update(child.extensions)
+        parent.has_method_that_logs |= child.has_method_that_logs
+        parent.interceptors += map(self._confined, child.interceptors[self._interceptors :])
+        parent.middleware.before_reply += map(self._hoisted, chain.before_reply[self._last_steps :])
+        self._interceptors, self._last_steps = len(child.interceptors), len(chain.before_reply)
+        if chain.layers:
+            confined = ConfinedMiddleware(parent, child, self._own, self._methods)
+            layer = Layer(confined, None if chain.covers_all else chain.named_methods)
+            parent.middleware.add(layer, self._layer or "included")
+            self._layer = layer
+        parent.tell_parents()
+
+    def _confined(self, interceptor: Interceptor) -> Interceptor:
+        own = self._own
         return lambda tool: interceptor(tool.original) if tool in own and tool.original else None
 
-    parent.interceptors += map(confine_interceptor, child.interceptors)
-    if child.middleware.layers:
-        covered = None if child.middleware.covers_all else child.middleware.named_methods
-        confined = ConfinedMiddleware(parent, child, own, set(methods))
-        parent.middleware.add(Layer(confined, covered), "included")
+    def _hoisted(self, step: BeforeReply) -> BeforeReply:
+        async def for_own_parts(request: Request, result: JSON) -> JSON:
+            target = self._parent.catalogue.target_of(request)
+            if target not in self._own and request.method not in self._methods:
+                return result
+            with _seen_from(self._child, request, _renamer(target, request, to_child=True)):
+                return await step(request, result)
+
+        return for_own_parts
+
+    def _resource_changed(self, uri: str) -> None:
+        """Pass the news on, unless the parent has not taken that part, which may be hidden."""
+        catalogue = self._child.catalogue
+        found = catalogue.unfiltered.find_resource(uri) if catalogue.is_filtered else None
+        if not found or self._parent.catalogue.copy_of(found[0]):
+            self._parent.changes.resource_changed(uri)
 
 
 class ConfinedMiddleware:
@@ -121,20 +171,13 @@ class ConfinedMiddleware:
         target = self._parent.catalogue.target_of(request)
         if not (target in self._own or request.method in self._methods or self._listens(request)):
             return await call_next(request)
-        # The child's middleware knows its components by the names that they have there.
-        prefix = ""
-        if target and target.original and request.method in BUILT_IN and target.kind != "resource":
-            prefix = target.name.removesuffix(target.original.name)
+        to_child, to_parent = (_renamer(target, request, inwards) for inwards in (True, False))
 
         async def back_in_parent(request: Request) -> JSON:
-            with _seen_from(
-                self._parent, request, (lambda name: prefix + name) if prefix else None
-            ):
+            with _seen_from(self._parent, request, to_parent):
                 return await call_next(request)
 
-        with _seen_from(
-            self._child, request, (lambda name: name.removeprefix(prefix)) if prefix else None
-        ):
+        with _seen_from(self._child, request, to_child):
             return await compose(self._layers, back_in_parent)(request)
 
     async def _let_it_look_up(self, request: Request) -> None:
@@ -169,6 +212,17 @@ class ConfinedMiddleware:
                 found = (visible.find_resource(str(uri)) for uri in uris[:MAX_SUBSCRIBED])
                 return any(each and each[0] in self._own for each in found)
         return False
+
+
+def _renamer(
+    target: BaseComponent | None, request: Request, to_child: bool
+) -> Callable[[str], str] | None:
+    """Translate a prefixed name, as a child's hooks know its parts by the names they have there."""
+    if not (target and target.original and request.method in BUILT_IN) or target.kind == "resource":
+        return None
+    if not (prefix := target.name.removesuffix(target.original.name)):
+        return None
+    return lambda name: name.removeprefix(prefix) if to_child else prefix + name
 
 
 @contextmanager

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import wraps
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 from mcpkit._base.errors import DefinitionError
+from mcpkit._features.component import BaseComponent
 from mcpkit._schema.problems import nearest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_MAX_REFERENCES_DEEP, _MAX_REFERENCES_WIDE = 10, 1000
 _INSTEAD = {
     "lifespan": "@server.lifespan",
     "middleware": "@server.middleware",
@@ -61,6 +65,57 @@ def refuse_method(function: Any, kind: str) -> None:
             f"{function.__qualname__} is a method; mark it with mcpkit's own @{kind} and call "
             f"server.include(instance), or give server.{kind} the bound method"
         )
+
+
+def check_for_decorator_above(component: BaseComponent) -> Callable[[], None] | None:
+    """Give a check for the start, if a decorator may be about to wrap what was just added."""
+    function, code = (
+        component.signature.function,
+        getattr(component.signature.core, "__code__", None),
+    )
+    frame: Any = sys._getframe(1)
+    while frame.f_globals.get("__name__", "").startswith("mcpkit._"):
+        frame = frame.f_back
+    if not code or frame.f_code.co_filename != code.co_filename:
+        return None
+    # A function's first line is its top decorator's, and a plain call comes after its last.
+    if not code.co_firstlineno < frame.f_lineno <= max(line or 0 for *_, line in code.co_lines()):
+        return None
+    frames, where = [frame], str(component.signature)
+
+    def check() -> None:
+        bound = frames[0].f_locals.get(code.co_name, function) if frames else function
+        # In a loop, the name is by now a later function's, made in the same way.
+        if _layers(bound) != _layers(function) and _refers_to(bound, code):
+            raise DefinitionError(
+                f"{where}: a decorator above @server.{component.kind} would never run for a "
+                f"client; put @server.{component.kind} on top"
+            )
+        frames.clear()
+
+    return check
+
+
+def _layers(function: Any) -> list[object]:
+    inner = _layers(function.__wrapped__) if hasattr(function, "__wrapped__") else []
+    return [getattr(function, "__code__", type(function)), *inner]
+
+
+def _refers_to(wrapper: object, code: CodeType) -> bool:
+    """Tell whether an object holds a function with this code: in a closure, or as an attribute."""
+    import gc
+
+    level = [wrapper]
+    for _ in range(_MAX_REFERENCES_DEEP):
+        if any(type(each) is FunctionType and each.__code__ is code for each in level):
+            return True
+        level = [
+            inner
+            for inner in gc.get_referents(*level)[:_MAX_REFERENCES_WIDE]
+            if not issubclass(type(inner), (type, ModuleType))
+            and not (type(inner) is dict and inner.keys() & {"__builtins__", "__build_class__"})
+        ]
+    return False
 
 
 def takes(function: Callable[..., Any], count: int) -> bool:

@@ -48,10 +48,10 @@ def server_for(namespace: dict[str, Any]) -> Server:
 
 
 def run(
-    transport: Literal["stdio", "http"] = "stdio", **options: Unpack[running.RunOptions]
+    transport: Literal["stdio", "http"] | None = None, **options: Unpack[running.RunOptions]
 ) -> None:
     """Serve the functions that the calling module marks. It takes what `Server.run` takes."""
-    if running.loading_target:
+    if running.is_loading_target():
         return
     server = server_for(sys._getframe(1).f_globals)
     if not server._service.catalogue.all():

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, TypedDict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.log import log
@@ -14,12 +14,11 @@ from mcpkit._runtime.loops import running_loop
 from mcpkit._schema.problems import nearest
 from mcpkit._server.mistakes import UnknownKeyword
 
-_RESTRICTING_VARIABLES = [
-    f"MCPKIT_{flag}" for flag in ("READ_ONLY", "ONLY", "EXCLUDE", "ISSUER", "VERIFY", "TOKEN_ENV")
-]
+if TYPE_CHECKING:
+    from argparse import Namespace
 
-#: True while the command line imports a target, whose own `run()` must then do nothing.
-loading_target = False
+#: Variables of ours that stand for no flag.
+_NOT_FLAGS = ("MCPKIT_SECRET", "MCPKIT_TASKS_")
 
 
 class RunOptions(TypedDict, total=False):
@@ -34,15 +33,15 @@ class RunOptions(TypedDict, total=False):
     allowed_hosts: Iterable[str]
     """Further values of the header `Host` to accept, as behind a proxy."""
     allow_unauthenticated: bool
-    """Listen beyond loopback even though there is no `auth`."""
+    """Serve callers beyond this machine even though there is no `auth`."""
 
 
-def run(service: Service, asgi: Callable[..., Any], transport: str, options: RunOptions) -> None:
-    if loading_target:
+def run(service: Service, transport: str | None, options: RunOptions) -> None:
+    if is_loading_target():
         return
-    _check(transport, options)
+    is_http, options = _set_up(service, transport, options)
     advice = "there, use `await server.run_async(...)`"
-    if transport == "stdio":
+    if not is_http:
         from mcpkit._stdio.serving import serve_stdio
 
         if running_loop():
@@ -53,71 +52,128 @@ def run(service: Service, asgi: Callable[..., Any], transport: str, options: Run
     else:
         from mcpkit._http.serving import serve_http
 
-        serve_http(service, *_http_arguments(service, asgi, options))
+        serve_http(service, *_http_arguments(service, options))
 
 
-async def run_async(
-    service: Service, asgi: Callable[..., Any], transport: str, options: RunOptions
-) -> None:
-    if loading_target:
+async def run_async(service: Service, transport: str | None, options: RunOptions) -> None:
+    if is_loading_target():
         return log(
             "the command line serves a file by itself, and not from inside run_async(); if tools "
             "need what was opened ahead of that call, start the file with `python FILE`"
         )
-    _check(transport, options)
+    is_http, options = _set_up(service, transport, options)
     from mcpkit._runtime.signals import serve_until_signal
 
-    if transport == "stdio":
-        from mcpkit._stdio.serving import serve_stdio_async
-
-        await serve_until_signal(serve_stdio_async(service), has_deadline=True)
-    else:
+    if is_http:
         from mcpkit._http.serving import serve_http_async
 
-        await serve_until_signal(
-            serve_http_async(*_http_arguments(service, asgi, options)), has_deadline=False
-        )
+        serving = serve_http_async(*_http_arguments(service, options))
+    else:
+        from mcpkit._stdio.serving import serve_stdio_async
+
+        serving = serve_stdio_async(service)
+    await serve_until_signal(serving, has_deadline=not is_http)
 
 
-def _check(transport: str, options: RunOptions) -> None:
+def asgi(service: Service, options: RunOptions, sticky: bool) -> Any:
+    if _has_variables() and not is_loading_target():
+        from mcpkit._server.operating import apply_variables
+
+        options = _with_flags(options, apply_variables(service, is_http=True))
+    return _app(service, options, sticky)
+
+
+def is_loading_target() -> bool:
+    """Tell whether the command line is importing a file, whose own `run()` must then do nothing."""
+    return bool(getattr(sys.modules.get("mcpkit._server.targets"), "is_loading", False))
+
+
+def _has_variables() -> bool:
+    return any(name.startswith("MCPKIT") and not name.startswith(_NOT_FLAGS) for name in os.environ)
+
+
+def _set_up(
+    service: Service, transport: str | None, options: RunOptions
+) -> tuple[bool, RunOptions]:
+    """Apply the environment, and tell whether to serve HTTP. What the code says wins."""
     for name in sorted(options.keys() - RunOptions.__optional_keys__):
-        raise UnknownKeyword(
-            f"run has no keyword {name!r}{nearest(name, RunOptions.__optional_keys__)}"
-        )
-    if transport not in ("stdio", "http"):
+        hint = nearest(name, RunOptions.__optional_keys__)
+        raise UnknownKeyword(f"run has no keyword {name!r}{hint}")
+    if transport not in ("stdio", "http", None):
         raise DefinitionError(f'the transport is "stdio" or "http", not {transport!r}')
-    if transport == "stdio":
-        from mcpkit._stdio.streams import claim_wire
+    is_http = None if transport is None else transport == "http"
+    if _has_variables():
+        from mcpkit._server.environment import options_from_variables
+        from mcpkit._server.operating import apply_variables
 
-        claim_wire()  # before any warning, which a handler might write to stdout
+        flags = options_from_variables(is_http)
+        if flags.reload or flags.workers != 1:
+            name = "MCPKIT_RELOAD" if flags.reload else "MCPKIT_WORKERS"
+            raise DefinitionError(f"{name} needs the command line: python -m mcpkit FILE")
+        is_http = bool(flags.http)
+        if not is_http:
+            _claim_streams()
+        options = _with_flags(options, apply_variables(service, is_http))
+    if not is_http:
+        _claim_streams()
         if _address(options) != _address({}):
             log('serving on stdio; for host and port to apply, call run("http", ...)')
-    _warn_of_second_import()
-    for name in filter(os.environ.get, _RESTRICTING_VARIABLES):
-        log(f"{name} has no effect on run(); start the server with `python -m mcpkit FILE`")
+    _check_second_import(service)
+    return bool(is_http), options
 
 
-def _warn_of_second_import() -> None:
-    """A script that its own modules import runs again, and makes a server that nobody serves."""
+def _claim_streams() -> None:
+    """Take stdout before any warning or plugin, which might write to it."""
+    from mcpkit._stdio.streams import claim_wire
+
+    claim_wire()
+
+
+def _with_flags(options: RunOptions, flags: Namespace) -> RunOptions:
+    return {
+        "host": options.get("host", flags.host),
+        "port": options.get("port", flags.port),
+        "allowed_origins": options.get("allowed_origins") or flags.allow_origin,
+        "allowed_hosts": options.get("allowed_hosts") or flags.allow_host,
+        "allow_unauthenticated": options.get("allow_unauthenticated", flags.allow_unauthenticated),
+    }
+
+
+def _check_second_import(service: Service) -> None:
+    """Refuse a script that its own modules import, if they add to the server that this makes."""
     main = sys.modules["__main__"]
     path = getattr(main, "__file__", None) or ""
     stem = os.path.splitext(os.path.basename(path))[0]
-    for name, module in sys.modules.copy().items():
+    own = [name for name, value in vars(main).items() if value is service.catalogue.server]
+    for name, module in sys.modules.copy().items() if own else ():
         if name.rpartition(".")[2] == stem and module is not main:
-            other = getattr(module, "__file__", None)
-            if other and os.path.realpath(other) == os.path.realpath(path):
-                log(
+            twin = getattr(getattr(module, own[0], None), "_service", service)
+            if any(
+                theirs > ours for theirs, ours in zip(_parts(twin), _parts(service), strict=True)
+            ):
+                raise DefinitionError(
                     f"{path} was imported twice, as __main__ and as {name}, so what other modules "
-                    f"add to its server is not served; start it with `python -m mcpkit {path}`"
+                    f"add to its server would be lost; start it with `python -m mcpkit {path}`"
                 )
 
 
-def _http_arguments(
-    service: Service, asgi: Callable[..., Any], options: RunOptions
-) -> tuple[Any, str, int, bool]:
+def _parts(service: Service) -> list[int]:
+    catalogue = service.catalogue
+    parts = (catalogue.all(), catalogue.filters, service.middleware.layers, service.lifespans)
+    return [len(each) for each in parts]
+
+
+def _app(service: Service, options: RunOptions, sticky: bool) -> Any:
+    from mcpkit._http.app import App
+    from mcpkit._http.origins import Access
+
     origins, hosts = options.get("allowed_origins", ()), options.get("allowed_hosts", ())
+    return App(service, Access(origins, hosts, options.get("allow_unauthenticated", False)), sticky)
+
+
+def _http_arguments(service: Service, options: RunOptions) -> tuple[Any, str, int, bool]:
     may_be_exposed = options.get("allow_unauthenticated", False) or service.auth is not None
-    return asgi(allowed_origins=origins, allowed_hosts=hosts), *_address(options), may_be_exposed
+    return _app(service, options, sticky=True), *_address(options), may_be_exposed
 
 
 def _address(options: RunOptions) -> tuple[str, int]:

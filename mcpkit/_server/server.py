@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, MAX_DEPTH, without_none
-from mcpkit._base.log import log
 from mcpkit._features.completion import CompletableOptions
 from mcpkit._features.component import BaseComponent
 from mcpkit._features.marks import decorator, marked_in, marks_of, with_uri
@@ -27,7 +26,7 @@ from mcpkit._protocol.signing import Signer
 from mcpkit._schema.compiler import RegisteredType, SchemaConfig
 from mcpkit._schema.signature import Signature
 from mcpkit._server import running
-from mcpkit._server.mistakes import naming_remedies, refuse_method, takes
+from mcpkit._server.mistakes import check_for_decorator_above, naming_remedies, refuse_method, takes
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=Callable[[Request, CallNext], Awaitable[JSON]])
+R = TypeVar("R", bound=Callable[[Request, JSON], Awaitable[JSON]])
 V = TypeVar("V", bound=Callable[[Component, Request], bool])
 T = TypeVar("T")
 
@@ -147,35 +147,30 @@ class Server:
     def include(
         self, source: object, *, prefix: str | None = None, only: Iterable[str] | None = None
     ) -> None:
-        """Add what is marked in a module or on an object, or what another server has now.
+        """Add what is marked in a module or on an object, or all that another server has or gets.
 
         `only` selects by name, URI or tag. It may also name unmarked methods, which become tools.
         """
-        from mcpkit._server.compose import include_service, named_methods, select
+        from mcpkit._server.compose import Inclusion, named_methods, select
 
         if isinstance(source, (str, os.PathLike)):
             raise DefinitionError(f"give the imported module, not its name or path: {source!r}")
-        service, child = self._service, None
+        service = self._service
         names = None if only is None else [only] if isinstance(only, str) else list(only)
         if isinstance(source, Server):
-            child = source._service
-            if child.auth not in (None, service.auth):
+            if source._service.auth not in (None, service.auth):
                 raise DefinitionError(f"{source.name} has its own auth; give {self.name} the same")
-            found = child.catalogue.all()
-        else:
-            found = list(marked_in(source, service.config))
-            found += named_methods(source, names or [], found, service.config)
-            if not found:
-                raise DefinitionError(
-                    f"nothing in {source!r} is marked @tool, @resource or @prompt; "
-                    "mark it, or name its methods with only=[...]"
-                )
-        if names is not None:
-            found = select(found, frozenset(names))
-        copies = [component.copy(prefix) for component in found]
-        if child:
-            include_service(service, child, copies)
-        service.add(copies)
+            Inclusion(service, source._service, prefix, None if names is None else frozenset(names))
+            return
+        found = list(marked_in(source, service.config))
+        found += named_methods(source, names or [], found, service.config)
+        if not found:
+            raise DefinitionError(
+                f"nothing in {source!r} is marked @tool, @resource or @prompt; "
+                "mark it, or name its methods with only=[...]"
+            )
+        found = found if names is None else select(found, frozenset(names))
+        service.add([component.copy(prefix) for component in found])
 
     def use(self, plugin: object, /, **options: Any) -> None:
         """Load an installed plugin by its name, or a `setup` function, or what `include` takes."""
@@ -224,6 +219,14 @@ class Server:
         """Every tool, resource and prompt that the server has now, whatever its filters say."""
         return [component.view for component in self._service.catalogue.all()]
 
+    def find_tool(self, name: str, request: Request | None = None) -> Component | None:
+        """Give the tool of this name, if it exists for the sender of `request`.
+
+        With no request, filters are not asked, but `--read-only`, `--only` and `--exclude` hold.
+        """
+        found = self._service.catalogue.seen_with(request).get(name, "tools")
+        return found.view if found else None
+
     def filter(self, function: V, /) -> V:
         """Add a sync `(component, request) -> bool`. What it rejects does not exist for the caller.
 
@@ -268,12 +271,27 @@ class Server:
                 raise DefinitionError(
                     f"{signature}: middleware is `async def (request, call_next)`"
                 )
-            if self._service.is_included:
-                log(f"{signature} does not run where it is included; add it ahead of include()")
+            if names is not None and not names:
+                raise DefinitionError(f"{signature}: with no methods it would never run")
+            if outermost and self._service.parents:
+                raise DefinitionError(f"{signature}: an included server's cannot be outermost")
             self._service.middleware.add(Layer(function, names), "first" if outermost else "own")
+            self._service.tell_parents()
             return function
 
         return decorate if function is None else decorate(function)
+
+    def before_reply(self, function: R, /) -> R:
+        """Let `async def (request, result)` give the result to send, after all middleware.
+
+        That is so even if this server is included in another, for the requests aimed at its parts.
+        """
+        signature = Signature(function)
+        if not signature.is_async or not takes(function, 2):
+            raise DefinitionError(f"{signature}: write it as `async def (request, result)`")
+        self._service.middleware.before_reply.append(function)
+        self._service.tell_parents()
+        return function
 
     def route(
         self, path: str, app: Callable[[Any, Any, Any], Awaitable[None]], *, public: bool = False
@@ -289,6 +307,7 @@ class Server:
                 f"route {path}: an ASGI app is `async def (scope, receive, send)`"
             )
         routes[path] = (app, public)
+        self._service.tell_parents()
 
     def data_folder(self) -> Path:
         """Where a plugin keeps its files. It may not exist yet.
@@ -327,6 +346,7 @@ class Server:
             if name in self._service.methods:
                 raise DefinitionError(f"the method {name!r} exists; change it with middleware")
             self._service.methods[name] = PluginMethod(self._service, handler, named_by, about)
+            self._service.tell_parents()
             return handler
 
         return decorate
@@ -334,6 +354,7 @@ class Server:
     def extension(self, identifier: str, settings: Mapping[str, Any] | None = None, /) -> None:
         """Declare an extension among the server's capabilities."""
         self._service.extensions[identifier] = dict(settings or {})
+        self._service.tell_parents()
 
     def intercept(
         self,
@@ -355,6 +376,7 @@ class Server:
             return Hook(function, tool.definition, in_turn) if is_wanted else None
 
         self._service.interceptors.append(hook_for)
+        self._service.tell_parents()
 
     def submit(
         self,
@@ -376,37 +398,50 @@ class Server:
         return submit(self._service, method, params, principal, on_notification, is_remote)
 
     def run(
-        self, transport: Literal["stdio", "http"] = "stdio", **options: Unpack[running.RunOptions]
+        self,
+        transport: Literal["stdio", "http"] | None = None,
+        **options: Unpack[running.RunOptions],
     ) -> None:
         """Serve until the input ends or a signal comes.
 
         Args:
-            transport: "stdio" for a host that starts this process, or Streamable HTTP.
+            transport: "stdio" for a host that starts this process, or Streamable HTTP. By default
+                it is stdio, unless MCPKIT_HTTP is set.
         """
-        running.run(self._service, self.asgi, transport, options)
+        running.run(self._service, transport, options)
 
     async def run_async(
-        self, transport: Literal["stdio", "http"] = "stdio", **options: Unpack[running.RunOptions]
+        self,
+        transport: Literal["stdio", "http"] | None = None,
+        **options: Unpack[running.RunOptions],
     ) -> None:
         """As `run`, with async functions on the caller's event loop. Cancelling it stops it."""
-        await running.run_async(self._service, self.asgi, transport, options)
+        await running.run_async(self._service, transport, options)
 
     def asgi(
         self,
         *,
         allowed_origins: Iterable[str] = (),
         allowed_hosts: Iterable[str] = (),
+        allow_unauthenticated: bool | None = None,
         sticky: bool = True,
     ) -> Callable[[Any, Any, Any], Awaitable[None]]:
-        """The Streamable HTTP app. Set `sticky=False` where a session may reach any process."""
-        from mcpkit._http.app import App
+        """Give the Streamable HTTP app. With no `auth` it serves only this machine, unless allowed.
 
-        return App(self._service, allowed_origins, allowed_hosts, sticky)
+        Set `sticky=False` where a session may reach any process.
+        """
+        options = running.RunOptions(allowed_origins=allowed_origins, allowed_hosts=allowed_hosts)
+        if allow_unauthenticated is not None:
+            options["allow_unauthenticated"] = allow_unauthenticated
+        return running.asgi(self._service, options, sticky)  # type: ignore[no-any-return]
 
     def _adder(self, cls: type[BaseComponent], options: Mapping[str, Any], function: Any) -> Any:
         def add(function: Any) -> None:
             refuse_method(function, cls.kind)
-            self._service.add([cls(Signature(function), options, self._service.config)])
+            component = cls(Signature(function), options, self._service.config)
+            self._service.add([component])
+            if check := check_for_decorator_above(component):
+                self._service.start_checks.append(check)
 
         return decorator(function, cls.kind, add)
 

@@ -7,6 +7,7 @@ A token with no mark of either kind counts as an access token.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -44,7 +45,6 @@ def is_access_token(header: JSON, claims: JSON) -> bool:
 
 
 def is_meant_for(claims: JSON, audiences: Collection[str], resource: str) -> bool:
-    """A slash at the end makes no difference."""
     named = claims.get("aud")
     if claims.get("token_use") == "access" and _names_any(claims.get("client_id"), audiences):
         # Cognito names the app client, and has `aud` only if the client asked for a resource.
@@ -79,8 +79,13 @@ def _look_up(claims: JSON, path: str) -> Any:
 
 
 def _names_any(value: Any, wanted: Collection[str]) -> bool:
-    named = {name.removesuffix("/") for name in _as_strings(value)}
-    return any(name.removesuffix("/") in named for name in wanted)
+    return not set(map(_normal, _as_strings(value))).isdisjoint(map(_normal, wanted))
+
+
+def _normal(audience: str) -> str:
+    """Put a URL's scheme and host in lower case, and drop a slash at the end."""
+    start = re.match(r"[A-Za-z][A-Za-z0-9+.-]*://[A-Za-z0-9_.:\[\]-]*(?=[/?#]|$)", audience)
+    return (start[0].lower() + audience[start.end() :] if start else audience).removesuffix("/")
 
 
 def _as_strings(value: Any) -> list[str]:

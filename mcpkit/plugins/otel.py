@@ -26,6 +26,8 @@ def setup(server: Server, tracer_provider: Any = None) -> None:
 
     @server.middleware
     async def in_callers_context(request: Request, call_next: CallNext) -> dict[str, Any]:
+        if request.is_review:  # the span of `tasks/get` covers it
+            return await call_next(request)
         carrier = {key: value for key, value in request.meta.items() if isinstance(value, str)}
         # Attached, since a span takes only its parent from a context, and not the baggage.
         token = context.attach(propagate.extract(carrier, context.get_current()))

@@ -240,6 +240,12 @@ def test_openid_discovery_and_an_audience_of_its_own(issuer):
         assert whoami(served, issuer.token()).status == 401
 
 
+def test_an_audiences_scheme_and_host_match_in_any_case_but_not_its_path(issuer):
+    with Process(*issuer.flags) as served:
+        assert whoami(served, issuer.token(aud="HTTPS://MCP.Example.com/mcp")).status == 200
+        assert whoami(served, issuer.token(aud="https://mcp.example.com/MCP")).status == 401
+
+
 def test_on_loopback_the_resource_is_the_url_that_is_served(issuer):
     with Process("--issuer", issuer.url) as served:
         metadata = json.loads(Caller(served.url).http("GET", path=METADATA_PATH).body)

@@ -41,7 +41,8 @@ def test_a_forged_id_is_404(served, caller, verb):
     other_body = Caller(served.url, HANDSHAKE).greet().session.split(".")[0]
     state = Caller(served.url).call("ask_city").result()["requestState"]
     for forged in ("", "made-up", "é.é", body, f"{body}.", f"{other_body}.{signature}", state):
-        assert caller.http(verb, headers={"mcp-session-id": forged}).status == 404
+        ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}' if verb == "POST" else None
+        assert caller.http(verb, ping, {"mcp-session-id": forged}).status == 404
 
 
 def test_a_live_question_is_answered_by_post(caller):

@@ -160,14 +160,14 @@ def test_middleware_runs_only_for_its_methods(methods):
     assert every == [("tools/list", None), *some]
 
 
-def test_other_methods_do_not_pay_for_it_and_a_misspelt_one_is_reported(tmp_path, era):
+def test_other_methods_do_not_pay_for_it(tmp_path, era):
     source = """
         import sys
         from mcpkit import Server
         child, server = Server("child"), Server("s")
         child.tool(lambda: "asyncio" in sys.modules, name="has_asyncio")
 
-        @server.middleware(methods=["prompts/get", "tool/call"])
+        @server.middleware(methods=["prompts/get"])
         @child.middleware(methods=["resources/read"])
         async def nothing(request, call_next):
             return await call_next(request)
@@ -177,8 +177,6 @@ def test_other_methods_do_not_pay_for_it_and_a_misspelt_one_is_reported(tmp_path
     with Peer(f"{write_module(tmp_path, source)}:server") as peer:
         peer.greet(era)
         assert peer.text("has_asyncio") == "false"
-        peer.finish()
-        assert "'tool/call'" in peer.stderr and "tools/call" in peer.stderr
 
 
 @NESTINGS
@@ -332,16 +330,6 @@ def test_what_a_guard_was_told_is_hidden_stays_hidden(caplog):
     with Client(server) as client, pytest.raises(ProtocolError, match="Unknown tool"):
         client.call("drop")
     assert "stays hidden" in caplog.text
-
-
-def test_middleware_added_after_include_is_warned_of(caplog):
-    child = furnished()
-    with Client(wrapped(child, [None])[0]):
-
-        @child.middleware
-        async def late(request, call_next): ...
-
-    assert "ahead of include" in caplog.text
 
 
 def test_a_hidden_resource_is_not_heard_of_once_it_is_removed():

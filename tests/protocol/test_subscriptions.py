@@ -49,7 +49,8 @@ def test_each_listener_hears_only_what_it_asked_for():
         assert heard() == [("notifications/tools/list_changed", tools)] * 2 + [(UPDATED, text)]
         peer.send(method="notifications/cancelled", params={"requestId": tools})
         assert heard() == [(UPDATED, text)]
-        [farewell] = peer.finish()
+        cancelled, farewell = peer.finish()
+        assert cancelled["params"]["requestId"] == text
         assert farewell["id"] == farewell["result"]["_meta"][SUBSCRIPTION] == text
 
 

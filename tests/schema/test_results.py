@@ -84,7 +84,7 @@ def test_a_result_without_structure(serve, hint, value, content):
         ("Iterator[int]", "iter([1])", "[1]", {"result": [1]}),
         ("dict[str, int]", "{}", "{}", {}),
         ("Point", "Point(1)", '{"x":1,"y":0}', {"x": 1, "y": 0}),
-        ("Row", "{'x': 1, 'z': 2}", '{"x":1,"z":2}', {"x": 1, "z": 2}),
+        ("Row", "{'x': 1, 'z': 2}", '{"x":1}', {"x": 1}),
         ("Point | None", "Point(1)", '{"x":1,"y":0}', {"result": {"x": 1, "y": 0}}),
         ("int", "Result('One.', structured=1)", "One.", {"result": 1}),
         ("Result", "Result(structured={'a': 1})", '{"a":1}', {"a": 1}),

@@ -15,12 +15,13 @@ from typing import Any
 from mcpkit._base.errors import DefinitionError, require_extra
 from mcpkit._base.log import announce
 from mcpkit._cli.parser import parse
-from mcpkit._cli.target import load_attribute, load_server, watched_folders
-from mcpkit._http.origins import is_loopback
+from mcpkit._cli.target import load_server, watched_folders
+from mcpkit._http.app import App
+from mcpkit._http.origins import Access, is_loopback
 from mcpkit._http.serving import endpoint, run_uvicorn, serve_http, uvicorn_settings
 from mcpkit._protocol.signing import share_secret
+from mcpkit._server.operating import auth_from
 from mcpkit._server.server import Server
-from mcpkit.auth import Auth
 
 _WORDS = "_MCPKIT_RUN_WORDS"
 
@@ -100,36 +101,14 @@ def _work(owner: object, method: str, sockets: Any) -> None:
 
 
 def _app(server: Server, options: Namespace) -> Any:
-    return server.asgi(
-        allowed_origins=options.allow_origin,
-        allowed_hosts=options.allow_host,
-        sticky=options.workers == 1,
-    )
+    guard = Access(options.allow_origin, options.allow_host, options.allow_unauthenticated)
+    return App(server._service, guard, sticky=options.workers == 1)
 
 
 def _server(options: Namespace) -> Server:
-    resource = options.resource
-    if resource is None and options.issuer and is_loopback(options.host):
-        resource = endpoint(options.host, options.port)
-    auth = None
-    flags: tuple[str, ...] = ("issuer", "resource", "audience", "verify", "token_env", "scope")
-    flags += ("jwks_uri", "scope_claim", "advertised_scope")
-    if given := [flag.replace("_", "-") for flag in flags if getattr(options, flag)]:
-        if not (options.issuer or options.verify or options.token_env):
-            raise DefinitionError(f"--{given[0]} needs an issuer, a verify function or a token_env")
-        if "MCPKIT_TOKEN_ENV" in options.variables and not os.environ.get(options.token_env):
-            raise DefinitionError("--token-env must name another variable, which holds the token")
-        auth = Auth(
-            issuer=options.issuer,
-            resource=resource,
-            audience=options.audience or None,
-            verify=load_attribute(options.verify) if options.verify else None,
-            token_env=options.token_env,
-            scopes=options.scope,
-            jwks_uri=options.jwks_uri,
-            scope_claim=options.scope_claim,
-            advertised_scope=options.advertised_scope,
-        )
+    if options.resource is None and options.issuer and is_loopback(options.host):
+        options.resource = endpoint(options.host, options.port)
+    auth = auth_from(options)
     server = load_server(options.targets, options)
     server._service.auth = auth or server._service.auth
     return server

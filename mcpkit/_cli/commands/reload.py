@@ -14,7 +14,6 @@ from typing import Any
 from mcpkit._base.errors import INTERNAL_ERROR, DefinitionError, ProtocolError, require_extra
 from mcpkit._base.json import JSON, encode
 from mcpkit._base.log import ERROR, WARNING, announce, flush_log
-from mcpkit._cli.environment import blame
 from mcpkit._cli.parser import parse
 from mcpkit._cli.target import load_server, watched_folders
 from mcpkit._features.changes import LISTS
@@ -22,6 +21,7 @@ from mcpkit._protocol.jsonrpc import error_text, is_id, message_text, too_large
 from mcpkit._protocol.revisions import SUBSCRIPTION_KEY
 from mcpkit._protocol.signing import share_secret
 from mcpkit._runtime.threads import spawn
+from mcpkit._server.environment import blame
 from mcpkit._server.server import Server
 from mcpkit._stdio.serving import serve_stdio
 from mcpkit._stdio.streams import claim_wire

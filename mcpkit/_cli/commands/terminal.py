@@ -16,9 +16,10 @@ from mcpkit._base.json import JSON, encode_readable
 from mcpkit._base.log import ERROR, announce
 from mcpkit._cli.commands.list import type_text
 from mcpkit._cli.output import Output
-from mcpkit._cli.target import is_path, load_for_a_moment, split_target
+from mcpkit._cli.target import load_for_a_moment
 from mcpkit._functions.questions.question import ELICIT, SAMPLE
 from mcpkit._runtime.pending import Pending
+from mcpkit._server.targets import is_path, split_target
 from mcpkit.testing import Client
 
 

@@ -18,7 +18,7 @@ from mcpkit._cli.shipping.launch import run_words, scripts_among, variables_for_
 from mcpkit._cli.shipping.own_copy import zipped
 from mcpkit._cli.shipping.project import project_around, pythons_for
 from mcpkit._cli.shipping.trial import DidNotStart, bare_environment, try_out
-from mcpkit._cli.target import is_path, split_target
+from mcpkit._server.targets import is_path, split_target
 
 _SECRET_OPTION = re.compile(r"credentials?|(.*_)?(token|secret|password|key)|headers")
 _SECRET_IN_A_URL = re.compile(r"(?i)://[^/]*@|[?&][\w-]*(key|token|secret|password|sig)[\w-]*=")

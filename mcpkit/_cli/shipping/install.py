@@ -17,7 +17,7 @@ from mcpkit._cli.shipping.host_file import FAILURES, HostFile, as_text, path_for
 from mcpkit._cli.shipping.hosts import HOSTS, Host
 from mcpkit._cli.shipping.launch import launcher, run_words
 from mcpkit._cli.shipping.trial import DidNotStart, bare_environment, try_out
-from mcpkit._cli.target import is_path, split_target
+from mcpkit._server.targets import is_path, split_target
 
 _REMEDY = (
     "A host starts it in another folder, and with few variables. Give those with --env or "

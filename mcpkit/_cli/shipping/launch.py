@@ -18,7 +18,7 @@ from mcpkit._base.json import JSON
 from mcpkit._base.log import log
 from mcpkit._cli.shipping.own_copy import own_extras, own_wheel
 from mcpkit._cli.shipping.project import header_of, name_in, others_in, pythons_for
-from mcpkit._cli.target import is_path, split_target
+from mcpkit._server.targets import is_path, split_target
 
 #: How uv reaches packages on this machine. A host would not pass these on.
 _FOR_UV = re.compile(

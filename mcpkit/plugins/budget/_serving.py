@@ -8,9 +8,8 @@ import logging
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 
-from mcpkit import CallNext, Content, Context, DefinitionError, Request, Result, Server, ToolError
+from mcpkit import Content, Context, DefinitionError, Request, Result, Server, ToolError
 from mcpkit.auth import Principal
-from mcpkit.plugins._shared import list_all_tools
 from mcpkit.plugins.budget._notes import Plan, cut
 from mcpkit.plugins.budget._parts import fits
 from mcpkit.plugins.budget._schemas import admits_note, with_room_for_note
@@ -18,7 +17,7 @@ from mcpkit.plugins.budget._sizes import JSON
 from mcpkit.plugins.budget._store import Kept, Store
 
 _READER = "read_more"
-#: In `request.state`: a budget further out will cut the result.
+#: In `request.state`: another budget has seen the result.
 _COVERED = "mcpkit.plugins.budget"
 _FIRST_STRUCTURED_REVISION = "2025-06-18"
 #: One answer for every cause, so that it tells nothing of other callers' cursors.
@@ -47,7 +46,7 @@ class Budget:
                 "and give a prefix to an included server that has its own"
             )
         server.tool(self.read_more, read_only=True, idempotent=True, open_world=False)
-        server.middleware(self._around)  # for all methods, as the server may lack `tasks/get`
+        server.before_reply(self._cut)  # so that all middleware has seen the whole result
         server.lifespan(self._store.empty_at_shutdown)
 
     async def read_more(self, cursor: str, ctx: Context) -> Result:
@@ -59,19 +58,15 @@ class Budget:
         key, _, digits = cursor.strip().partition("-")
         number = int(digits) if digits.isdecimal() and len(digits) < 12 else 0
         kept = self._store.get(key, _subject_of(ctx.request))
-        if kept is None or not 2 <= number < len(kept.parts) + 2 or not await _may_read(ctx, kept):
+        if kept is None or not 2 <= number < len(kept.parts) + 2 or not _may_read(ctx, kept):
             raise ToolError(_GONE)
         blocks = json.loads(kept.parts[number - 2])
         return Result([Content(b.pop("type"), b.pop("annotations", None), **b) for b in blocks])
 
-    async def _around(self, request: Request, call_next: CallNext) -> JSON:
+    async def _cut(self, request: Request, reply: JSON) -> JSON:
         if _COVERED in request.state:  # a second cut would bury the first one's note
-            return await call_next(request)
+            return reply
         request.state[_COVERED] = True
-        try:
-            reply = await call_next(request)
-        finally:
-            del request.state[_COVERED]  # middleware further out may try again
         if request.method == "tools/call":
             return await self._within_budget(request, reply)
         if request.method == "tasks/get" and isinstance(reply.get("result"), dict):
@@ -92,7 +87,7 @@ class Budget:
             return result
         served, tool = request.server, request.component
         schema = tool.definition.get("outputSchema") if tool and is_structured else None
-        reader = await self._find_reader(served)
+        reader = self._find_reader(served, request)
         plan = Plan(
             chars=self._chars,
             schema=schema,
@@ -113,11 +108,10 @@ class Budget:
             self._store.put(plan.key, Kept(later, subject, holder, name, scopes))
         return first
 
-    async def _find_reader(self, served: Server) -> str | None:
+    def _find_reader(self, served: Server, request: Request) -> str | None:
         """The name under which the caller sees `read_more`."""
-        visible = await _visible_tools(served)
         for component in served.components():
-            if component.function == self.read_more and component.name in visible:
+            if component.function == self.read_more and served.find_tool(component.name, request):
                 return component.name
         if not self._has_warned:
             self._has_warned = True
@@ -137,17 +131,11 @@ async def _cut_in_thread(result: JSON, plan: Plan) -> tuple[JSON, list[bytes]]:
         thread.shutdown(wait=False)
 
 
-async def _may_read(ctx: Context, kept: Kept) -> bool:
+def _may_read(ctx: Context, kept: Kept) -> bool:
     """Whether the caller could still call the tool, as its token or the filters may differ now."""
     if ctx.principal and not kept.scopes <= ctx.principal.scopes:
         return False
-    return kept.tool is None or kept.tool in await _visible_tools(ctx.server)
-
-
-async def _visible_tools(served: Server) -> set[str]:
-    """Name the tools that the caller sees. A submitted request sees what its caller does."""
-    listed = await list_all_tools(lambda p: asyncio.wrap_future(served.submit("tools/list", p)))
-    return {definition["name"] for definition in listed["tools"]}
+    return kept.tool is None or ctx.server.find_tool(kept.tool, ctx.request) is not None
 
 
 def _subject_of(request: Request) -> str | None:

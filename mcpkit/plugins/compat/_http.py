@@ -10,6 +10,7 @@ from typing import Any
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
@@ -32,20 +33,27 @@ class _Guard:
 
 
 class _Endpoint:
-    """mcpkit's app at one path. A `_Guard` decides on hosts and origins in its place."""
+    """mcpkit's app at one path. If `is_guarded`, a `_Guard` decides on hosts and origins for it."""
 
-    def __init__(self, server: BaseServer) -> None:
-        self._server = server
+    def __init__(self, server: BaseServer, is_guarded: bool) -> None:
+        self._server, self._is_guarded = server, is_guarded
+        #: The Starlette app's middleware, which may let other origins in.
+        self.middleware: list[Any] = []
 
     @cached_property
     def app(self) -> Any:
         """Made late, as a program or its lifespan may still change the server."""
-        return self._server._mcpkit_server().asgi(allowed_hosts=["*"])
+        cors = [each.kwargs for each in self.middleware if each.cls is CORSMiddleware]
+        origins = [origin for options in cors for origin in options.get("allow_origins", ())]
+        return self._server._mcpkit_server().asgi(
+            allowed_hosts=["*"] if self._is_guarded else [],
+            allowed_origins=[] if self._is_guarded else origins,
+            allow_unauthenticated=True,  # there it is the app's middleware that asks for a token
+        )
 
     async def __call__(self, scope: JSON, receive: Any, send: Any) -> None:
-        headers = [
-            (HIDDEN_ORIGIN.encode() if k == b"origin" else k, v) for k, v in scope["headers"]
-        ]
+        hidden = {b"origin": HIDDEN_ORIGIN.encode()} if self._is_guarded else {}
+        headers = [(hidden.get(name, name), value) for name, value in scope["headers"]]
         where = {"path": "/mcp", "raw_path": b"/mcp", "root_path": ""}
         await self.app({**scope, **where, "headers": headers}, receive, send)
 
@@ -80,7 +88,7 @@ def starlette_app(server: BaseServer, options: JSON) -> Starlette:
     if server._framework.is_sdk and not server._framework.is_sdk_1:
         security = security or sdk_default(settings["host"])
     server._refuse_what_is_known()
-    endpoint = _Endpoint(server)
+    endpoint = _Endpoint(server, is_guarded=security is not None)
 
     @asynccontextmanager
     async def lifespan(_: Any) -> AsyncIterator[None]:
@@ -93,6 +101,7 @@ def starlette_app(server: BaseServer, options: JSON) -> Starlette:
         middleware=middleware,
         lifespan=lifespan,
     )
+    endpoint.middleware = app.user_middleware
     app.lifespan = lifespan  # type: ignore[attr-defined]
     return app
 

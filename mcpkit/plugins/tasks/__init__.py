@@ -15,6 +15,8 @@ __all__ = ["setup", "task"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_NEEDS_PLUGIN = 'its @task has before= or required=, which need server.use("tasks")'
+
 
 @overload
 def task(function: F, /) -> F: ...
@@ -35,8 +37,8 @@ def task(
 
     Args:
         required: Refuse the other clients, in place of giving them a plain call.
-        before: A sync function that asks questions before the task is made. When the tool
-            asks the same, it has the answers already.
+        before: A sync function that runs first, for every client, and may ask questions. When
+            the tool asks the same, it has the answers already.
     """
     if inspect.iscoroutinefunction(before):
         raise DefinitionError("before must be a sync function")
@@ -44,6 +46,8 @@ def task(
     def mark(marked: F) -> F:
         setattr(marked, MARK, Mark(required, before))
         marked.__mcpkit_parallel__ = True  # type: ignore[attr-defined]
+        if required or before:
+            marked.__mcpkit_needs_interceptor__ = _NEEDS_PLUGIN  # type: ignore[attr-defined]
         return marked
 
     return mark if function is None else mark(function)

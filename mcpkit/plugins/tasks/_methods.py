@@ -17,6 +17,8 @@ from mcpkit.plugins.tasks._store import FINAL, INTERNAL_ERROR, INVALID_PARAMS, S
 _INVALID_REQUEST = -32600
 _MISSING_CAPABILITY = -32021
 _POLL_INTERVAL_MS = 500
+#: In `request.state`: the params of the call that made the task.
+_CALL = "mcpkit.plugins.tasks"
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 
 
@@ -30,6 +32,7 @@ class Methods:
         server = self._server
         server.extension(EXTENSION)
         server.middleware(_guard_subscriptions, methods=["subscriptions/listen"])
+        server.middleware(_review_result, methods=["tasks/get"])
         server.intercept(_run_before, when=_has_before, in_turn=True)
         server.intercept(self.create, when=mark_of)
         for name, handler in (("get", self.get), ("update", self.update), ("cancel", self.cancel)):
@@ -69,7 +72,9 @@ class Methods:
 
     def get(self, request: Request) -> JSON:
         with self._reachable() as store:
-            return self._describe(store, store.recovered(self._find(store, request)))
+            task = store.recovered(self._find(store, request))
+            request.state[_CALL] = {key: task.request[key] for key in ("name", "arguments")}
+            return self._describe(store, task)
 
     def update(self, request: Request) -> JSON:
         with self._reachable() as store:
@@ -146,8 +151,19 @@ def _has_before(function: Callable[..., Any]) -> bool:
 
 def _run_before(ctx: Context, function: Callable[..., Any], _definition: JSON) -> None:
     mark = mark_of(function)
-    if mark and mark.before and _takes_tasks(ctx.request):
+    if mark and mark.required:
+        _require_extension(ctx.request)
+    if mark and mark.before:
         mark.before(ctx)
+
+
+async def _review_result(request: Request, call_next: CallNext) -> JSON:
+    """Show a task's result to the middleware on `tools/call`, which has only seen it being made."""
+    task = await call_next(request)
+    if "result" in task and _CALL in request.state:
+        reviewed = await request.review(request.state[_CALL], task["result"])
+        task["result"] = {"resultType": "complete", **reviewed}
+    return task
 
 
 async def _guard_subscriptions(request: Request, call_next: CallNext) -> JSON:

@@ -27,6 +27,9 @@ def run_task(server: Server, store: Store, id: str, stopping: threading.Event) -
     queued = store.read(id)
     if queued is None or queued.status != "queued":
         return
+    name = queued.request["name"]
+    if not server.find_tool(name) and find_tool(server, name):
+        return  # as under --read-only. It stays queued, for a process that serves its tool.
     if stopping.is_set():
         store.backend.enqueue(id)
     elif task := store.advance(queued, "running", lease=store.lease):

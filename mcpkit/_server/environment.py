@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from argparse import Action, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError
-from mcpkit._base.log import log
+from mcpkit._server.flags import add_flags, http_flags
 
 _SWITCHES = {
     **dict.fromkeys(("1", "true", "yes", "on"), True),
@@ -18,6 +18,26 @@ _SWITCHES = {
 
 def variable_of(action: Action) -> str:
     return f"MCPKIT_{action.dest.upper()}"
+
+
+def read(parser: ArgumentParser, options: Namespace, words: list[str]) -> None:
+    """Set all the flags that `words` leave open. Those for HTTP count only with --http."""
+    for_http = http_flags(parser)
+    flags = [a for a in parser._actions if a.option_strings and a.dest != "help"]
+    _refuse_misspellings(flags)
+    fill_in(options, [flag for flag in flags if flag not in for_http], words)
+    if getattr(options, "http", False):
+        fill_in(options, for_http, words)
+
+
+def options_from_variables(is_http: bool | None) -> Namespace:
+    """Read the flags of `run` from the environment alone. None leaves the transport to it too."""
+    parser = ArgumentParser()
+    add_flags(parser, "run")
+    options = parser.parse_args(["--http"] if is_http else [])
+    options.variables = {}
+    read(parser, options, [] if is_http is None else ["--http"])
+    return options
 
 
 def fill_in(options: Namespace, actions: list[Action], words: list[str]) -> None:
@@ -40,12 +60,13 @@ def fill_in(options: Namespace, actions: list[Action], words: list[str]) -> None
         options.variables[name] = (flag, text)
 
 
-def warn_of_misspellings(actions: list[Action]) -> None:
-    """Other variables of ours, and plugins', share the prefix: so only a near miss is told."""
+def _refuse_misspellings(actions: list[Action]) -> None:
+    """Stop at a near miss, which may be a guard's. Other variables of ours share the prefix."""
     known = {variable_of(action).replace("_", ""): variable_of(action) for action in actions}
     for name in os.environ.keys() - set(known.values()):
-        if meant := known.get(name.upper().replace("_", "").replace("-", "").removesuffix("S")):
-            log(f"{name} has no effect; did you mean {meant}?")
+        meant = known.get(name.upper().replace("_", "").replace("-", "").removesuffix("S"))
+        if meant and os.environ[name].strip() and meant not in os.environ:
+            raise DefinitionError(f"{name} has no effect; did you mean {meant}?")
 
 
 def blame(error: DefinitionError, options: Namespace) -> DefinitionError:

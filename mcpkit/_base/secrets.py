@@ -1,0 +1,98 @@
+"""Keeping the environment's secrets out of what a model is shown. Imported on first need."""
+
+from __future__ import annotations
+
+import os
+import re
+from binascii import b2a_base64
+from functools import lru_cache
+from typing import Any
+
+HIDDEN = "***"
+_MIN_LENGTH = 8
+_IN_HTML = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"}
+#: The short words need a mark ahead of them, as PWD is a folder and BYPASS a switch.
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION"
+    r"|[_.-](PASS|PWD|PW|PAT|AUTH|DSN|JWT|BEARER))S?[_-]?\d*$",
+    re.IGNORECASE,
+)
+_PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:(\S+)@")
+#: Up to the host's `@`. A password may hold a slash that nobody has encoded, but is no port.
+_USER_PART = re.compile(r"^(?:[^/?#]*|[^/?#:@]*:(?!\d*[/?#])[^?#]*)@")
+
+
+def hide_secrets(text: str) -> str:
+    """Replace the value of each secret variable, however it is encoded."""
+    pattern = _pattern_for(secret_values())
+    return pattern.sub(HIDDEN, text) if pattern else text
+
+
+def hide_secrets_in(value: Any) -> Any:
+    """Copy a JSON value, with the secrets hidden in each of its strings."""
+    if isinstance(value, dict):
+        return {key: hide_secrets_in(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [hide_secrets_in(item) for item in value]
+    return hide_secrets(value) if isinstance(value, str) else value
+
+
+def hide_url_credentials(text: str) -> str:
+    """Replace each URL's user part and query values. Libraries also quote a bare path and query."""
+    return re.sub(r"\S+", lambda word: _without_credentials(word[0]), text)
+
+
+def _without_credentials(word: str) -> str:
+    inside = word.rstrip("'\"`)]}>,.:;")
+    scheme, *urls = inside.split("://")
+    shown = "://".join([scheme, *(_USER_PART.sub(f"{HIDDEN}@", url) for url in urls)])
+    if start := re.search(r"[?#]", shown) if "/" in shown else None:
+        query = re.sub(r"=[^&#]+", f"={HIDDEN}", shown[start.end() :])
+        shown = shown[: start.end()] + query
+    return shown + word[len(inside) :]
+
+
+def secret_values() -> frozenset[str]:
+    """Collect the values of secret variables, and the passwords in any variable's URL."""
+    values = set()
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name):
+            values |= {value.strip(), value.strip().removeprefix("Bearer ")}
+        if "://" in value and (password := _PASSWORD_IN_URL.search(value)):
+            from urllib.parse import unquote
+
+            values |= {password[1], unquote(password[1])}
+    return frozenset(value for value in values if len(value) >= _MIN_LENGTH)
+
+
+@lru_cache(1)
+def _pattern_for(values: frozenset[str]) -> re.Pattern[str] | None:
+    forms = []
+    for value in sorted(values, key=len, reverse=True):
+        data = os.fsencode(value)
+        forms += ["".join(map(_spellings, value)), f"(?i:{data.hex()})"]
+        for shift in range(3):  # as in Basic auth, where a name of any length stands ahead of it
+            encoded = b2a_base64(bytes(shift) + data).decode()
+            own = encoded[(shift * 4 + 2) // 3 : (shift + len(data)) * 4 // 3]
+            forms.append(own.replace("/", "(?:/|_|%2[Ff])").replace("+", r"(?:\+|-|%2[Bb])"))
+    return re.compile("|".join(forms)) if forms else None
+
+
+def _spellings(character: str) -> str:
+    """Match a character as it is, or as a URL, a `repr`, JSON or HTML would write it."""
+    if character.isascii() and character.isalnum():
+        return character
+    data = os.fsencode(character)
+    escapes = [
+        ascii(character)[1:-1],
+        ascii(data)[2:-1],
+        f"\\{character}",
+        _IN_HTML.get(character, character),
+    ]
+    escapes += [
+        f"\\u{ord(character):04x}",
+        *(f"{mark}{data.hex(' ').replace(' ', mark)}" for mark in ("%", "%25")),
+    ]
+    escapes += ["+"] * (character == " ")
+    longest_first = sorted({*escapes, character}, key=len, reverse=True)
+    return f"(?i:{'|'.join(map(re.escape, longest_first))})"
