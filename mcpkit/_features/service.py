@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 #: A decorator sets this attribute on a function that must not be served without its interceptor.
 #: The value says so to the author.
 NEEDS_INTERCEPTOR = "__mcpkit_needs_interceptor__"
+#: The same for one that may be served, which `check` reports.
+WANTS_INTERCEPTOR = "__mcpkit_wants_interceptor__"
 
 
 class Hook(NamedTuple):
@@ -189,11 +191,17 @@ class Service(Dispatcher):
             hint = nearest(name, self.methods)
             raise DefinitionError(f"middleware names a method that nothing serves: {name!r}{hint}")
         for tool in self.catalogue.listed("tools"):
-            for layer in tool.function.layers:
-                cause = getattr(layer, NEEDS_INTERCEPTOR, None)
-                if type(cause) is str and not any(hook(tool) for hook in self.interceptors):
-                    raise DefinitionError(f"{tool.signature}: {cause}")
+            if cause := self.missing_interceptor(tool, NEEDS_INTERCEPTOR):
+                raise DefinitionError(f"{tool.signature}: {cause}")
         self._run_start_checks()
+
+    def missing_interceptor(self, tool: BaseComponent, mark: str) -> str | None:
+        """Give the text of a tool's mark, if it has one and no interceptor takes the tool."""
+        for layer in tool.function.layers:
+            cause = getattr(layer, mark, None)
+            if type(cause) is str and not any(hook(tool) for hook in self.interceptors):
+                return cause
+        return None
 
     def _run_start_checks(self) -> None:
         for check in self.start_checks:

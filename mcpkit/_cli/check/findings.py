@@ -15,11 +15,11 @@ from mcpkit._cli.check.notes import MAX_DESCRIPTION, notes_on, parse_function, s
 from mcpkit._cli.output import Output
 from mcpkit._cli.target import load_server
 from mcpkit._features.component import BaseComponent
+from mcpkit._features.service import WANTS_INTERCEPTOR
 from mcpkit._features.tools import Tool
 from mcpkit._schema.docstrings import split_docstring
 from mcpkit._schema.problems import nearest
 from mcpkit._schema.validation import Validator
-from mcpkit.plugins.tasks._marks import EXTENSION, mark_of
 
 #: A problem and its remedy.
 Finding = tuple[str, str]
@@ -37,16 +37,8 @@ def main(options: Namespace) -> int:
         found = list(_of_docstring(component))
         found += [*_of_body(component), *_of_patterns(component), *_of_uri(component)]
         if isinstance(component, Tool):
-            if (
-                mark_of(component.signature.function)
-                and EXTENSION not in server._service.extensions
-            ):
-                found.append(
-                    (
-                        "it is marked @task, but runs as a plain call",
-                        'Add server.use("tasks"), or --plugin tasks.',
-                    )
-                )
+            if cause := server._service.missing_interceptor(component, WANTS_INTERCEPTOR):
+                found.append((cause, "Load that plugin with server.use, or --plugin."))
             found += _of_tool(component, server.name)
             notes += _located(component, notes_on(component))
             sizes[component.name] = _size(component.definition)

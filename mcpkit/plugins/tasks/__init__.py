@@ -15,6 +15,7 @@ __all__ = ["setup", "task"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_WANTS_PLUGIN = 'it is marked @task, but runs as a plain call without server.use("tasks")'
 _NEEDS_PLUGIN = 'its @task has before= or required=, which need server.use("tasks")'
 
 
@@ -46,6 +47,7 @@ def task(
     def mark(marked: F) -> F:
         setattr(marked, MARK, Mark(required, before))
         marked.__mcpkit_parallel__ = True  # type: ignore[attr-defined]
+        marked.__mcpkit_wants_interceptor__ = _WANTS_PLUGIN  # type: ignore[attr-defined]
         if required or before:
             marked.__mcpkit_needs_interceptor__ = _NEEDS_PLUGIN  # type: ignore[attr-defined]
         return marked
