@@ -2,7 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST := "$(BIN)/python" -m pytest -q -n auto --dist loadfile
-ONLY_PYTHON := not (services or shared or interop or hosts or servers or apis)
 
 .PHONY: demo test test-slow test-all interop hosts servers openapi lint bench windows
 
@@ -10,10 +9,10 @@ demo: $(VENV)/.core
 	@"$(BIN)/python" -m mcpkit examples/samples.py < examples/requests.jsonl
 
 test: $(VENV)/.dev
-	$(PYTEST) -m "not slow and $(ONLY_PYTHON)"
+	$(PYTEST) -m "not (slow or services or shared or interop or hosts or servers or apis)"
 
 test-slow: $(VENV)/.dev
-	$(PYTEST) -m "slow and $(ONLY_PYTHON)"
+	$(PYTEST) -m "slow and not (services or shared or interop or hosts or servers or apis)"
 
 # Also the tests that need PostgreSQL, Redis, nginx, git or the specification's schemas.
 test-all: test test-slow

@@ -68,7 +68,7 @@ def log_access(line: str, fields: dict[str, object]) -> None:
 
 
 def log_record(logger: Logger, record: LogRecord, on_stderr: bool = False) -> None:
-    """Queue a record for a logger's handlers. This never blocks."""
+    """Queue a record for a logger's handlers. If the queue is full, wait unless they are stuck."""
     # With the sender's context variables, where filters look for a request or trace id.
     _writer.put((logger, record, on_stderr, copy_context()))
 
@@ -163,7 +163,7 @@ class _Writer:
 
     def put(self, entry: tuple[Logger, LogRecord, bool, Context]) -> None:
         with self._changed:
-            if len(self._backlog) >= _MAX_BACKLOG:
+            if not self._wait_for_backlog_below(_MAX_BACKLOG):
                 self._dropped += 1
                 return
             if not self._backlog:
@@ -177,11 +177,14 @@ class _Writer:
 
     def flush(self) -> bool:
         with self._changed:
-            while self._backlog:
-                patience = self._last_progress + _SECONDS_UNTIL_STUCK - monotonic()
-                if patience <= 0:
-                    return False
-                self._changed.wait(patience)
+            return self._wait_for_backlog_below(1)
+
+    def _wait_for_backlog_below(self, size: int) -> bool:
+        while len(self._backlog) >= size:
+            patience = self._last_progress + _SECONDS_UNTIL_STUCK - monotonic()
+            if patience <= 0:
+                return False
+            self._changed.wait(patience)
         return True
 
     def _drain(self) -> None:
