@@ -19,13 +19,26 @@ _SECRET_NAME = re.compile(
 )
 _PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:(\S+)@")
 #: Up to the host's `@`. A password may hold a slash that nobody has encoded, but is no port.
-_USER_PART = re.compile(r"^(?:[^/?#]*|[^/?#:@]*:(?!\d*[/?#])[^?#]*)@")
+_USER_PART = re.compile(r"^(?:[^/?#]*|[^/?#:@]*:(?!\d*[/?#])(?:[^?#]*|[^/]*))@")
 
 
 def hide_secrets(text: str) -> str:
     """Replace the value of each secret variable, however it is encoded."""
     pattern = _pattern_for(secret_values())
-    return pattern.sub(HIDDEN, text) if pattern else text
+    if pattern is None:
+        return text
+    pieces = re.split(r"(\.\.\.|\u2026)", pattern.sub(HIDDEN, text))
+    for value in secret_values() if len(pieces) > 1 else ():
+        for gap in range(1, len(pieces), 2):  # where a library has shortened a long value
+            pieces[gap - 1] = _without_start(pieces[gap - 1], value)
+            pieces[gap + 1] = _without_start(pieces[gap + 1][::-1], value[::-1])[::-1]
+    return "".join(pieces)
+
+
+def _without_start(text: str, value: str) -> str:
+    """Hide the start of `value`, if `text` ends with that."""
+    at = text.find(value[:_MIN_LENGTH], max(0, len(text) - len(value)))
+    return text[:at] + HIDDEN if at >= 0 and value.startswith(text[at:]) else text
 
 
 def hide_secrets_in(value: Any) -> Any:
@@ -39,7 +52,11 @@ def hide_secrets_in(value: Any) -> Any:
 
 def hide_url_credentials(text: str) -> str:
     """Replace each URL's user part and query values. Libraries also quote a bare path and query."""
-    return re.sub(r"\S+", lambda word: _without_credentials(word[0]), text)
+    lines = re.sub(r"\S+", lambda word: _without_credentials(word[0]), text).split("\n")
+    for number, line in enumerate(lines):  # a query goes on after a space that was not encoded
+        start, mark, rest = line.partition(f"={HIDDEN} ")
+        lines[number] = start + mark + re.sub(r"(&[\w.-]{1,99}=)[^&\s'\"]+", rf"\1{HIDDEN}", rest)
+    return "\n".join(lines)
 
 
 def _without_credentials(word: str) -> str:
@@ -48,7 +65,8 @@ def _without_credentials(word: str) -> str:
     shown = "://".join([scheme, *(_USER_PART.sub(f"{HIDDEN}@", url) for url in urls)])
     if start := re.search(r"[?#]", shown) if "/" in shown else None:
         query = re.sub(r"=[^&#]+", f"={HIDDEN}", shown[start.end() :])
-        shown = shown[: start.end()] + query
+        is_bare_key = start[0] == "?" and re.fullmatch(r"[\w.%-]{8,}", query)
+        shown = shown[: start.end()] + (HIDDEN if is_bare_key else query)
     return shown + word[len(inside) :]
 
 
@@ -95,4 +113,5 @@ def _spellings(character: str) -> str:
     ]
     escapes += ["+"] * (character == " ")
     longest_first = sorted({*escapes, character}, key=len, reverse=True)
-    return f"(?i:{'|'.join(map(re.escape, longest_first))})"
+    # Each further `repr` doubles the backslashes.
+    return rf"\\{{0,7}}?(?i:{'|'.join(map(re.escape, longest_first))})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from inspect import Parameter
@@ -58,6 +59,7 @@ class HintFilter(Wrapper):
     def _by_hint(self) -> Codec | DefinitionError:
         """Compiled at the first result, when all names are defined."""
         compiler = Compiler(self._config, output=True)
+        compiler.is_only_a_filter = True
         try:
             hint, scope = self._signature.returns, self._signature.scope
             branches = list(self._data_codecs(compiler, _awaited(hint, scope), scope))
@@ -82,10 +84,19 @@ class HintFilter(Wrapper):
         codec = self._by_hint
         if isinstance(codec, Codec):
             return codec.dump(value, state)
-        items = value if isinstance(value, (list, tuple)) else [value]
-        if any(isinstance(item, dict) for item in items):
+        dumped = self.inner.dump(value, state)
+        if self._may_have_other_keys(value, dumped):
             raise ResultError(f"the return hint cannot say which keys to send: {codec}")
-        return self.inner.dump(value, state)
+        return dumped
+
+    def _may_have_other_keys(self, value: Any, dumped: Any) -> bool:
+        """Tell whether a value has keys, and is not of a class that the hint names."""
+        if isinstance(value, (list, tuple)) and type(dumped) is list:
+            return any(map(self._may_have_other_keys, value, dumped))
+        named = re.findall(r"\w+", str(self._signature.returns))
+        if type(value).__name__ in named and not isinstance(value, dict):
+            return False
+        return type(dumped) is dict or (type(dumped) is list and dict in map(type, dumped))
 
 
 class Renderer:

@@ -72,7 +72,8 @@ def _origin_pattern(written: str) -> str:
     if written == "*":
         return ".*"
     parts = re.fullmatch(r"([a-z][a-z0-9+.-]*)://([^/]*?)(?::(\d+|\*))?/?", written.lower())
-    if not parts or not (name := _name_pattern(parts[2])):
+    is_no_pages = parts and re.fullmatch(r"wss?|(?!https?$)h[htps]+", parts[1])
+    if not parts or is_no_pages or not (name := _name_pattern(parts[2])):
         example = "https://app.example.com or https://*.example.com"
         raise DefinitionError(f"write an origin as {example}, not {written!r}")
     scheme, port = parts[1], parts[3]

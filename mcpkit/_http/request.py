@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from time import perf_counter
+from typing import Any
 
 from mcpkit._base.log import wants_access_log
 from mcpkit._http import asgi
@@ -33,10 +34,12 @@ class HttpRequest:
     @property
     def has_own_route(self) -> bool:
         """Whether a router has matched its whole path: Starlette's `Route`, or one of Channels."""
-        route = self.scope.get("route")
-        return "url_route" in self.scope or (
+        route, endpoint = self.scope.get("route"), self.scope.get("endpoint")
+        if "url_route" in self.scope or (
             hasattr(route, "methods") and not hasattr(route, "routes")
-        )
+        ):
+            return True
+        return endpoint is not None and _routes_to(self.scope.get("router"), endpoint)
 
     def log(self, status: int, subject: str | None = None) -> None:
         """For a request that is no JSON-RPC request, or is refused before it becomes one."""
@@ -70,3 +73,11 @@ class HttpRequest:
             await app(scope, self.receive, send)
         finally:
             self.log(status)
+
+
+def _routes_to(router: Any, endpoint: object) -> bool:
+    """Search a router for a plain route, as FastAPI does not say which one has matched."""
+    return any(
+        getattr(route, "endpoint", None) is endpoint or _routes_to(route, endpoint)
+        for route in getattr(router, "routes", ())
+    )

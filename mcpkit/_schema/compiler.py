@@ -11,7 +11,7 @@ from enum import Enum
 from functools import partial
 from typing import Any, ForwardRef, get_args, get_origin
 
-from mcpkit._base.errors import DefinitionError, LeftOut
+from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName
 from mcpkit._base.json import JSON, encode
 from mcpkit._schema.anything import Anything, standard_codec
 from mcpkit._schema.classes import (
@@ -77,6 +77,9 @@ class SchemaConfig:
 
 class Compiler:
     """Compiles the hints that share one schema document, for input or for output."""
+
+    #: Whether no schema is published, so that a field needs no type which one could describe.
+    is_only_a_filter = False
 
     def __init__(self, config: SchemaConfig, output: bool = False, titles: bool = False) -> None:
         """With `titles`, fields keep the titles that their author gave them, as for a form."""
@@ -355,6 +358,9 @@ class Compiler:
             except DefinitionError as error:
                 if isinstance(error, LeftOut) and (self.output or not required):
                     left_out.add(name)
+                    continue
+                if self.is_only_a_filter and not isinstance(error, UnresolvedName):
+                    members.append(self.field(name, self.anything, default, required))
                     continue
                 kind = DefinitionError if isinstance(error, LeftOut) else type(error)
                 raise kind(f"{cls.__name__}.{name}: {error}") from None

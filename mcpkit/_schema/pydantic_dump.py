@@ -11,6 +11,7 @@ from typing import Any
 import pydantic
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from mcpkit._schema.classes import excluded_fields
 from mcpkit._schema.foreign import is_missing
 
 _TAKES_FALLBACK = tuple(map(int, pydantic.VERSION.split(".")[:2])) >= (2, 11)
@@ -45,8 +46,46 @@ class Dumper:
         options = {"by_alias": None if self.each_decides else True, "warnings": warnings}
         options |= {"fallback": fallback} if _TAKES_FALLBACK else {}  # type: ignore[dict-item]
         if self._needs_text:
-            return json.loads(self._serializer.to_json(value, **options))
-        return self._serializer.to_python(value, mode="json", **options)
+            dumped = json.loads(self._serializer.to_json(value, **options))
+        else:
+            dumped = self._serializer.to_python(value, mode="json", **options)
+        _drop_excluded(value, dumped)
+        return dumped
+
+
+def _drop_excluded(value: Any, dumped: Any) -> None:
+    """Take out what a value's own class excludes. Pydantic goes by the class in the hint."""
+    cls: Any = type(value)
+    if type(dumped) is dict and (fields := _fields_by_key(cls)):
+        pairs = []
+        for key, (name, is_excluded) in fields.items():
+            if is_excluded:
+                dumped.pop(key, None)
+            elif type(dumped.get(key)) in (list, dict):
+                pairs.append((getattr(value, name, None), dumped[key]))
+    elif type(dumped) is dict and isinstance(value, dict):
+        pairs = [(value.get(key), item) for key, item in dumped.items()]
+    elif type(dumped) is list and isinstance(value, (list, tuple)):
+        pairs = list(zip(value, dumped, strict=False))
+    else:
+        return
+    for inner, its_dump in pairs:
+        if type(its_dump) in (list, dict):
+            _drop_excluded(inner, its_dump)
+
+
+@lru_cache(256)
+def _fields_by_key(cls: Any) -> dict[str, tuple[str, bool]]:
+    """Give the name of each field of a model or a dataclass, and whether it is excluded."""
+    if not issubclass(cls, pydantic.BaseModel):
+        names = getattr(cls, "__dataclass_fields__", ())
+        return {name: (name, name in excluded_fields(cls)) for name in names}
+    fields = sorted(cls.model_fields.items(), key=lambda field: not field[1].exclude)
+    return {
+        key: (name, field.exclude is True)
+        for name, field in fields
+        for key in (name, field.serialization_alias or name)
+    }
 
 
 def dump_by_own_class(value: Any, fallback: Callable[[Any], Any]) -> Any:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 from mcpkit._base.json import JSON, encode
@@ -163,9 +165,16 @@ class Union(Codec):
     def _dump_best(
         self, value: Any, state: ConversionState, branches: list[Codec]
     ) -> tuple[int, Any]:
-        """Give the fitting branch's dump that drops the fewest keys at any depth, and how many."""
-        failures, fitting, before = [], [], state.dropped
-        for branch in sorted(branches, key=lambda branch: _fields_lost(branch, value)):
+        """Give the fitting branch's dump that drops the fewest keys at any depth, and how many.
+
+        A branch that takes any keys, such as `dict`, is for what fits none that names its fields.
+        """
+        fitting: list[tuple[int, Any]] = []
+        failures, before = [], state.dropped
+        is_open = self._open_branches.__contains__
+        for branch in sorted(branches, key=lambda b: (is_open(b), _fields_lost(b, value))):
+            if is_open(branch) and any(dumped for _, dumped in fitting):
+                break
             try:
                 dumped = branch.dump(value, state)
                 at_top = _fields_lost(branch, value) if type(value) is dict else 0
@@ -179,6 +188,11 @@ class Union(Codec):
         if not fitting:
             raise self._closest(value, failures)
         return min(fitting, key=lambda each: each[0])
+
+    @cached_property
+    def _open_branches(self) -> list[Codec]:
+        named = [b for b in self.branches if re.search('"(properties|[$]ref)"', encode(b.schema))]
+        return [b for b in self.branches if named and b not in named and b.kinds & {list, dict}]
 
     def _closest(self, value: Any, failures: list[Invalid]) -> Invalid:
         inside = [failure for failure in failures if failure.problems[0].path]

@@ -64,6 +64,7 @@ class Inclusion:
         #: The parent's copies of the child's components, and the child's methods.
         self._own: set[BaseComponent] = set()
         self._methods: set[str] = set()
+        self._copy_of: dict[BaseComponent | None, BaseComponent] = {}
         self._layer: Layer | None = None
         self._interceptors = self._last_steps = 0
         found = child.catalogue.all()
@@ -89,10 +90,11 @@ class Inclusion:
     def add(self, components: list[BaseComponent]) -> None:
         copies = self._copies(components)
         self._own.update(copies)  # first, so that they are guarded once they can be found
+        self._copy_of.update({copy.original: copy for copy in copies})
         self._parent.add(copies)
 
     def remove(self, component: BaseComponent) -> None:
-        if copy := self._parent.catalogue.copy_of(component):
+        if copy := self._copy_of.pop(component, None):
             self._parent.remove(copy)
 
     def _copies(self, components: list[BaseComponent]) -> list[BaseComponent]:
@@ -169,6 +171,8 @@ class ConfinedMiddleware:
         if self._child.catalogue.is_filtered and request.method != "ping":
             await self._let_it_look_up(request)
         target = self._parent.catalogue.target_of(request)
+        if request.is_review and not target:  # a task outlives its tool
+            target = self._parent.catalogue.removed.get(("tools", request.params["name"]))
         if not (target in self._own or request.method in self._methods or self._listens(request)):
             return await call_next(request)
         to_child, to_parent = (_renamer(target, request, inwards) for inwards in (True, False))

@@ -15,7 +15,7 @@ from mcpkit._schema.problems import nearest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_MAX_REFERENCES_DEEP, _MAX_REFERENCES_WIDE = 10, 1000
+_MAX_FRAMES, _MAX_REFERENCES_DEEP, _MAX_REFERENCES_WIDE = 8, 10, 1000
 _INSTEAD = {
     "lifespan": "@server.lifespan",
     "middleware": "@server.middleware",
@@ -67,23 +67,25 @@ def refuse_method(function: Any, kind: str) -> None:
         )
 
 
-def check_for_decorator_above(component: BaseComponent) -> Callable[[], None] | None:
+def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] | None:
     """Give a check for the start, if a decorator may be about to wrap what was just added."""
-    function, code = (
-        component.signature.function,
-        getattr(component.signature.core, "__code__", None),
-    )
-    frame: Any = sys._getframe(1)
-    while frame.f_globals.get("__name__", "").startswith("mcpkit._"):
-        frame = frame.f_back
-    if not code or frame.f_code.co_filename != code.co_filename:
+    function = component.signature.function
+    if not (code := getattr(component.signature.core, "__code__", None)):
         return None
     # A function's first line is its top decorator's, and a plain call comes after its last.
-    if not code.co_firstlineno < frame.f_lineno <= max(line or 0 for *_, line in code.co_lines()):
+    first, last = code.co_firstlineno, max(line or 0 for *_, line in code.co_lines())
+    frame: Any = sys._getframe(1)
+    for _ in range(_MAX_FRAMES):  # ours, and those of the author's own decorator
+        if frame.f_code.co_filename == code.co_filename and first <= frame.f_lineno <= last:
+            break
+        frame = frame.f_back or frame
+    else:
+        return None
+    if frame.f_lineno == first:
         return None
     frames, where = [frame], str(component.signature)
 
-    def check() -> None:
+    def check(is_last_look: bool = True) -> None:
         bound = frames[0].f_locals.get(code.co_name, function) if frames else function
         # In a loop, the name is by now a later function's, made in the same way.
         if _layers(bound) != _layers(function) and _refers_to(bound, code):
@@ -91,7 +93,8 @@ def check_for_decorator_above(component: BaseComponent) -> Callable[[], None] | 
                 f"{where}: a decorator above @server.{component.kind} would never run for a "
                 f"client; put @server.{component.kind} on top"
             )
-        frames.clear()
+        if is_last_look:
+            frames.clear()
 
     return check
 

@@ -67,6 +67,8 @@ class Server:
         replay: After a question, run a function again from the top. By default it pauses.
     """
 
+    _check_last_added: Callable[..., None] | None = None
+
     @naming_remedies
     def __init__(
         self,
@@ -440,8 +442,11 @@ class Server:
             refuse_method(function, cls.kind)
             component = cls(Signature(function), options, self._service.config)
             self._service.add([component])
+            if self._check_last_added:  # now, as this function may take its name
+                self._check_last_added(is_last_look=False)
             if check := check_for_decorator_above(component):
                 self._service.start_checks.append(check)
+            self._check_last_added = check
 
         return decorator(function, cls.kind, add)
 

@@ -188,6 +188,40 @@ def test_a_decorator_above_the_servers_stops_the_start(server, guard, kind):
         pass
 
 
+def test_so_does_one_above_a_helper(server):
+    def our_tool(function):
+        return server.tool(function, tags=["ours"])
+
+    @bare
+    @our_tool
+    def act():
+        return "done"
+
+    with pytest.raises(DefinitionError, match="on top"), Client(server):
+        pass
+
+
+def test_and_one_on_a_function_whose_name_is_used_again(server):
+    @bare
+    @server.tool(name="first")
+    def _():
+        return "done"
+
+    with pytest.raises(DefinitionError, match="on top"):
+
+        @server.tool(name="second")
+        def _():
+            return "done"
+
+
+def test_a_removal_reaches_each_inclusion(server):
+    child = shop()
+    for prefix in "ab":
+        server.include(child, prefix=prefix)
+    child.remove("write")
+    assert [component.name for component in server.components()] == ["a_look", "b_look"]
+
+
 def test_one_that_only_marks_may_stand_above(server):
     @task
     @server.tool
@@ -241,7 +275,9 @@ def test_a_task_counts_once_for_a_rate_limit_and_is_redacted_in_an_included_serv
         for _ in range(2):
             id = caller.start("a_job")
             assert text_of(caller.settled(id)) == text_of(caller.get(id)) == "redacted"
-    assert reviews == [("job", False), ("job", True), ("job", True)] * 2
+        assert reviews == [("job", False), ("job", True), ("job", True)] * 2
+        child.remove("job")
+        assert text_of(caller.get(id)) == "redacted"
 
 
 @pytest.mark.parametrize("era", ERAS)

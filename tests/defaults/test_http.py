@@ -115,7 +115,7 @@ def test_an_allowed_origin_matches_what_was_meant(server, written, matched, othe
         *(("allowed_hosts", h) for h in ("a*.test", "a.*", "10.0.0.0/8", "u@a.test", "https://")),
         *(
             ("allowed_origins", o)
-            for o in ("a.test", "*.a.test", "https://a.test/app", "https://*")
+            for o in ("a.test", "*.a.test", "https://a.test/app", "https://*", "wss://a.test")
         ),
     ],
 )
@@ -130,14 +130,18 @@ def test_the_app_answers_where_it_is_routed_with_no_redirect(server, path):
     api.add_route(path, server.asgi())
     assert send(api, path).json()["result"] == {}
     nested = Starlette(routes=[Mount("/outer", routes=[Route(path, server.asgi())])])
-    assert send(nested, f"/outer{path}").json()["result"] == {}
+    outer = FastAPI()
+    outer.mount("/outer", api)
+    for app in (nested, outer):
+        assert send(app, f"/outer{path}").json()["result"] == {}
 
 
-def test_a_routed_app_serves_its_metadata_at_its_own_path():
-    resource, api = "https://mcp.example.com/api/tools", FastAPI()
+@pytest.mark.parametrize("path", ["/mcp", "/api/tools"])
+def test_a_routed_app_serves_its_metadata_at_its_own_path(path):
+    resource, api = f"https://mcp.example.com{path}", FastAPI()
     auth = Auth(issuer="http://127.0.0.1:1", resource=resource, verify=lambda token: None)
-    api.add_route("/api/tools", Server("test", auth=auth).asgi())
-    challenge = send(api, "/api/tools").headers["www-authenticate"]
+    api.add_route(path, Server("test", auth=auth).asgi())
+    challenge = send(api, path).headers["www-authenticate"]
     url = challenge.partition('resource_metadata="https://mcp.example.com')[2].partition('"')[0]
     assert send(api, url, verb="GET").json()["resource"] == resource
 

@@ -1,6 +1,7 @@
 """What reaches the model: results, errors, schemas, and the values of a template."""
 
 import json
+import re
 import sqlite3
 from base64 import b64encode
 from collections import namedtuple
@@ -46,6 +47,10 @@ class StoredUser(UserClass):
     password_hash: str
 
 
+class WithAHandle(User):
+    handle: sqlite3.Connection | None
+
+
 def sqlite_row():
     db = sqlite3.connect(":memory:")
     db.row_factory = sqlite3.Row
@@ -72,6 +77,8 @@ FILTERED = [
     (dict[str, list[User]], {"all": [ROW]}),
     (Team, {"lead": ROW, "members": [ROW], "budget": "hidden"}),
     (Team | User, ROW),
+    (dict[str, Any] | User, ROW),
+    (list[dict] | list[UserModel], [ROW]),
     (Annotated[User, "The user."], ROW),
 ]
 
@@ -91,6 +98,8 @@ def test_a_return_hint_is_a_filter(server, hint, value):
     [
         (list[User | Image], [ROW, Image(b"x", "image/png")], {}),
         (User | Image, ROW, {}),
+        (tuple[User, dict, Image], (ROW, {"n": 1}, Image(b"x", "image/png")), {}),
+        (WithAHandle, {**ROW, "handle": None}, {"structured_output": False}),
         (User, Result(structured=ROW), {}),
         (User, ROW, {"output_schema": {"type": "object"}}),
     ],
@@ -116,9 +125,12 @@ def test_a_union_keeps_what_any_fitting_branch_declares(server, hint):
         assert client.call("get").value == [ROW]
 
 
-def test_a_hint_that_cannot_be_resolved_sends_no_dict(server):
-    server.tool(returning("ImportedForCheckers", ROW), name="get")
+@pytest.mark.parametrize("value", [ROW, [[ROW]], [sqlite_row()], StoredUser(**ROW)])
+def test_a_hint_that_cannot_be_resolved_sends_no_keys_that_it_might_lack(server, value):
+    server.tool(returning("ImportedForCheckers", value), name="get")
+    server.tool(returning("list[models.UserClass]", [UserClass("a")]), name="named")
     with Client(server) as client:
+        assert client.call("named").text == '[{"name":"a"}]'
         text = client.call("get", expect_error=True).text
     assert "ImportedForCheckers" in text and "hidden" not in text
 
@@ -156,6 +168,27 @@ def test_an_excluded_field_stays_out_under_any_hint(server, cls):
     assert texts == {'{"all":[{"name":"a"}]}'}
 
 
+def test_it_stays_out_under_its_base_class_and_inside_a_model(server):
+    class Base(pydantic.BaseModel):
+        name: str
+        password_hash: str = ""
+        more: Any = None
+
+    class Private(Base):
+        password_hash: str = pydantic.Field("", exclude=True)
+
+    server.tool(
+        returning(list[Base], [Private(**ROW, more={"a": [ByMetadata(**ROW)]})]), name="get"
+    )
+    with Client(server) as client:
+        assert client.call("get").text == '[{"name":"a","more":{"a":[{"name":"a"}]}}]'
+
+
+def test_a_secret_that_was_shortened_is_hidden_too(server, monkeypatch):
+    monkeypatch.setenv("API_KEY", key := "sk-abcdefghijklmnopqrstuvwxyz0123456789")
+    assert error_text(server, ToolError(f"got '{key[:12]}...{key[-20:]}'")) == "got '***...***'"
+
+
 def error_text(server, error):
     @server.tool
     def fail():
@@ -175,6 +208,9 @@ def error_text(server, error):
         ("no way to postgres://app:p@ss@db.test:5432/x.", "postgres://***@db.test:5432/x."),
         ("retries exceeded with url: /v1?appid=abc (Caused", "url: /v1?appid=*** (Caused"),
         ("see https://a.test/cb#access_token=abc", "https://a.test/cb#access_token=***"),
+        ("bad '/w?q=New York&appid=abc' (a space)", "'/w?q=*** York&appid=***' (a space)"),
+        ("at https://a.test/x?0123456789abc", "https://a.test/x?***"),
+        ("at postgres://u:ab#cd@db.test/x", "postgres://***@db.test/x"),
         ("is x=1? Write to help@a.test", "is x=1? Write to help@a.test"),
     ],
 )
@@ -184,11 +220,13 @@ def test_an_exception_shows_no_credentials_in_a_url(server, said, shown):
 
 
 @pytest.mark.parametrize("kind", [ValueError, ToolError])
-@pytest.mark.parametrize("encode", [str, repr, quote, quote_plus, json.dumps])
+@pytest.mark.parametrize(
+    "encode", [str, repr, quote, quote_plus, json.dumps, lambda s: repr(repr(s))]
+)
 def test_an_error_shows_no_secret_variable(server, monkeypatch, kind, encode):
     monkeypatch.setenv("WEATHER_API_KEY", SECRET)
     text = error_text(server, kind(f"refused {encode(SECRET)} today"))
-    assert text.replace('"', "").endswith("refused *** today")
+    assert re.sub("[\"']", "", text).endswith("refused *** today")
 
 
 @pytest.mark.parametrize("user", ["", "a:", "ab:", "abc:"])

@@ -76,7 +76,7 @@ def store(request):
 
 
 def limited(rate, store=None, name="limited"):
-    server = Server(name, secret="shared")
+    server = Server(name, secret="shared", replay=True)
     server.use("ratelimit", rate=rate, store=store)
     server.tool(lambda: "done", name="work")
     server.resource("memo://today", name="memo")(lambda: "text")
