@@ -13,11 +13,11 @@ from mcpkit._functions.content import (
     Text,
 )
 from mcpkit._functions.context import Context
-from mcpkit._functions.function import Depends
+from mcpkit._functions.function import Depends, settings
 from mcpkit._functions.questions.question import Question
 from mcpkit._protocol.request import CallNext, ClientInfo, Component, Request
-from mcpkit._schema.metadata import Field
-from mcpkit._server.modules import run
+from mcpkit._schema.metadata import Field, Secret
+from mcpkit._server.modules import main, run
 from mcpkit._server.server import Server
 
 __version__ = "0.2.0"
@@ -40,11 +40,14 @@ __all__ = [
     "Request",
     "ResourceLink",
     "Result",
+    "Secret",
     "Server",
     "Text",
     "ToolError",
+    "main",
     "prompt",
     "resource",
     "run",
+    "settings",
     "tool",
 ]

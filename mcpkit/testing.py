@@ -97,7 +97,7 @@ class Client:
 
     `server` is a `Server`, or anything that `Server.include` takes. `answers` is a list, taken
     in order, or a function of the question; without it the client cannot be asked.
-    `overrides` maps a provider to the one that replaces it.
+    `overrides` maps a provider to the one that replaces it, or a settings class to an instance.
     """
 
     def __init__(
@@ -106,7 +106,7 @@ class Client:
         *,
         protocol: str = revisions.NEWEST.date,
         answers: Iterable[Any] | Callable[[JSON], Any] | None = None,
-        overrides: Mapping[Callable[..., Any], Callable[..., Any]] | None = None,
+        overrides: Mapping[Callable[..., Any], Any] | None = None,
         principal: Principal | None = None,
     ) -> None:
         if protocol not in revisions.REVISIONS:

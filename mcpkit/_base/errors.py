@@ -61,3 +61,7 @@ def require_extra(extra: str, module: str, package: str | None = None) -> None:
 
     if find_spec(module) is None:
         raise DefinitionError(f"this needs the extra '{extra}': pip install {package or module}")
+
+
+class MissingSettings(DefinitionError):
+    """A settings class has required fields that nothing has set."""

@@ -13,7 +13,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import Context, copy_context
 from time import monotonic
@@ -121,6 +121,8 @@ def _handlers_of(logger: Logger | None) -> Iterator[Handler]:
 
 def _emit(logger: Logger, record: LogRecord, on_stderr: bool) -> None:
     handlers = list(_handlers_of(logger))
+    if getattr(secrets := sys.modules.get("mcpkit._base.secrets"), "declared", None):
+        _hide(record, secrets.hide_secrets)  # type: ignore[union-attr]
     if handlers and not logger.disabled and (not on_stderr or logger.isEnabledFor(record.levelno)):
         # Half a surrogate pair, as a client may send, would make a handler lose the record.
         record.msg = _encodable(record.msg) if isinstance(record.msg, str) else record.msg
@@ -137,6 +139,12 @@ def _emit(logger: Logger, record: LogRecord, on_stderr: bool) -> None:
     lines = filter(None, (f"{sender}: {record.getMessage()}", _traceback_text(record)))
     sys.stderr.write("\n".join(lines) + "\n")
     sys.stderr.flush()
+
+
+def _hide(record: LogRecord, hide_secrets: Callable[[str], str]) -> None:
+    if (text := _traceback_text(record)) and (shown := hide_secrets(text)) != text:
+        record.exc_info, record.exc_text = None, shown
+    record.msg, record.args = hide_secrets(record.getMessage()), ()
 
 
 def _encodable(text: str) -> str:

@@ -7,9 +7,12 @@ import re
 from binascii import b2a_base64
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 HIDDEN = "***"
-_MIN_LENGTH = 8
+_MIN_LENGTH, _MIN_DECLARED_LENGTH = 8, 3
+#: Each `Secret` that exists, by its id.
+declared: WeakValueDictionary[int, str] = WeakValueDictionary()
 _IN_HTML = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"}
 #: The short words need a mark ahead of them, as PWD is a folder and BYPASS a switch.
 _SECRET_NAME = re.compile(
@@ -71,7 +74,7 @@ def _without_credentials(word: str) -> str:
 
 
 def secret_values() -> frozenset[str]:
-    """Collect the values of secret variables, and the passwords in any variable's URL."""
+    """Collect each `Secret`, the secret variables, and the passwords in any variable's URL."""
     values = set()
     for name, value in os.environ.items():
         if _SECRET_NAME.search(name):
@@ -80,7 +83,9 @@ def secret_values() -> frozenset[str]:
             from urllib.parse import unquote
 
             values |= {password[1], unquote(password[1])}
-    return frozenset(value for value in values if len(value) >= _MIN_LENGTH)
+    own = (str(ref() or "") for ref in declared.valuerefs())
+    long = (value for value in values if len(value) >= _MIN_LENGTH)
+    return frozenset({*long, *(value for value in own if len(value) >= _MIN_DECLARED_LENGTH)})
 
 
 @lru_cache(1)
@@ -88,7 +93,10 @@ def _pattern_for(values: frozenset[str]) -> re.Pattern[str] | None:
     forms = []
     for value in sorted(values, key=len, reverse=True):
         data = os.fsencode(value)
-        forms += ["".join(map(_spellings, value)), f"(?i:{data.hex()})"]
+        forms.append("".join(map(_spellings, value)))
+        if len(value) < _MIN_LENGTH:  # its encoded forms would be found everywhere
+            continue
+        forms.append(f"(?i:{data.hex()})")
         for shift in range(3):  # as in Basic auth, where a name of any length stands ahead of it
             encoded = b2a_base64(bytes(shift) + data).decode()
             own = encoded[(shift * 4 + 2) // 3 : (shift + len(data)) * 4 // 3]

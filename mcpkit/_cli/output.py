@@ -5,11 +5,17 @@ from __future__ import annotations
 import json
 import os
 import sys
+from functools import cache
 from typing import Any, TextIO
 
 
 class Output:
-    """Make it before loading a target: whatever the user's code prints goes to stderr."""
+    """Claim it before loading a target: whatever the user's code prints then goes to stderr."""
+
+    @staticmethod
+    @cache
+    def claim() -> Output:
+        return Output()
 
     def __init__(self) -> None:
         self._stream: TextIO = sys.stdout

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
-from mcpkit._base.errors import DefinitionError
+from mcpkit._base.errors import DefinitionError, MissingSettings
 from mcpkit._base.json import JSON, encode_readable
-from mcpkit._base.log import log, wants_access_log
+from mcpkit._base.log import announce, log, wants_access_log
 from mcpkit._features.catalogue import Catalogue
 from mcpkit._features.changes import Changes
 from mcpkit._features.component import BaseComponent
@@ -22,10 +22,15 @@ from mcpkit._protocol.signing import Signer
 from mcpkit._runtime import files
 from mcpkit._runtime.executor import Turns
 from mcpkit._runtime.loops import shared_loop
+from mcpkit._runtime.pending import Pending
 from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.problems import nearest
 
 if TYPE_CHECKING:
+    import os
+    from asyncio import AbstractEventLoop
+
+    from mcpkit._protocol.trace import Trace
     from mcpkit._server.server import Server
 
 #: A decorator sets this attribute on a function that must not be served without its interceptor.
@@ -88,6 +93,14 @@ class Service(Dispatcher):
         self.start_checks: list[Callable[[], None]] = []
         #: Whether the command line or the environment has had its say.
         self.is_configured = False
+        #: Whether a command only looks, and so may skip the lifespans whose settings are missing.
+        self.does_without_settings = False
+        self._settings_read: dict[type, Any] = {}
+        #: Each gives the paths of files that a bundle must hold.
+        self.file_listers: list[Callable[[], Iterable[str | os.PathLike[str]]]] = []
+        self.trace: Trace | None = None
+        #: The event loop of a program whose `run_async` a command has taken over.
+        self.program_loop: AbstractEventLoop | None = None
         #: Where it is being served now, be it as part of another server.
         self.runtimes: list[ServerRuntime] = []
         #: For all of those whose main thread has other work, so that they never overlap.
@@ -151,7 +164,9 @@ class Service(Dispatcher):
 
     def new_runtime(self, is_remote: bool, turns: Turns | None = None) -> ServerRuntime:
         """Make a runtime for a transport to fit out, give to `start`, and at last stop."""
-        return ServerRuntime(self, turns or self._turns_on_own_thread, is_remote)
+        runtime = ServerRuntime(self, turns or self._turns_on_own_thread, is_remote)
+        runtime.executor.loop = self.program_loop
+        return runtime
 
     def new_runtime_on_this_thread(self, is_remote: bool) -> ServerRuntime:
         """Make a runtime whose turns this thread takes as it waits. With none, it runs the loop."""
@@ -175,7 +190,9 @@ class Service(Dispatcher):
             self.prepare()
             # Where no function takes turns, what a lifespan opens is for those on the loop.
             in_turn = runtime.executor.turns.taker is not None or self.needs_turns
+            self._share_settings(runtime)
             await self._start(runtime, on_loop, in_turn)
+            self._share_settings(runtime)  # those of the functions that lifespans have added
             self._check_guards()
             runtime.logs_access = wants_access_log()
             runtime.executor.open_at_start = files.open_now()
@@ -185,6 +202,48 @@ class Service(Dispatcher):
         finally:
             starting_runtime.reset(token)
 
+    def settings_classes(self) -> list[type]:
+        """List those that its functions and lifespans take. It must have been prepared."""
+        functions = [each.function for each in self.catalogue.all()]
+        functions += [each.function for service in self.family() for each in service.lifespans]
+        return list(dict.fromkeys(cls for function in functions for cls in function.settings))
+
+    def needed_files(self) -> list[str | os.PathLike[str]]:
+        return [path for each in self.family() for lister in each.file_listers for path in lister()]
+
+    def family(self) -> list[Service]:
+        """List it and all the servers that it includes."""
+        return [self, *(each for child in self.included for each in child.family())]
+
+    def read_settings_ahead(self) -> None:
+        """Read the settings for the next start, so that a mistake is told before anything opens."""
+        self.prepare()
+        self._settings_read = self._read_settings(self.settings_classes())
+
+    def _read_settings(self, classes: list[type]) -> dict[type, Any]:
+        values = {}
+        for cls in classes:
+            from mcpkit._functions.settings import read
+
+            try:
+                values[cls] = read(cls)
+            except MissingSettings:
+                if not self.does_without_settings:
+                    raise
+        return values
+
+    def _share_settings(self, runtime: ServerRuntime) -> None:
+        """Make each settings class a shared value, for which no function has to wait."""
+        values, self._settings_read = self._settings_read, {}
+        wanted = [cls for cls in self.settings_classes() if cls not in runtime.shared]
+        values |= self._read_settings(
+            [c for c in wanted if c not in {**values, **runtime.overrides}]
+        )
+        values |= {c: v for c, v in runtime.overrides.items() if c in wanted and not callable(v)}
+        for cls, value in values.items():
+            runtime.shared[cls] = opened = Pending()
+            opened.settle((value,))
+
     def _check_guards(self) -> None:
         """Refuse to serve if something that was meant to guard a function would not run."""
         for name in sorted(self.middleware.named_methods - self.methods.keys()):
@@ -193,7 +252,9 @@ class Service(Dispatcher):
         for tool in self.catalogue.listed("tools"):
             if cause := self.missing_interceptor(tool, NEEDS_INTERCEPTOR):
                 raise DefinitionError(f"{tool.signature}: {cause}")
-        self._run_start_checks()
+        for service in self.family():
+            for check in service.start_checks:
+                check()
 
     def missing_interceptor(self, tool: BaseComponent, mark: str) -> str | None:
         """Give the text of a tool's mark, if it has one and no interceptor takes the tool."""
@@ -202,12 +263,6 @@ class Service(Dispatcher):
             if type(cause) is str and not any(hook(tool) for hook in self.interceptors):
                 return cause
         return None
-
-    def _run_start_checks(self) -> None:
-        for check in self.start_checks:
-            check()
-        for child in self.included:
-            child._run_start_checks()
 
     async def _start(self, runtime: ServerRuntime, on_loop: bool, in_turn: bool) -> None:
         self.runtimes.append(runtime)
@@ -221,4 +276,9 @@ class Service(Dispatcher):
         for lifespan in self.lifespans:
             from mcpkit._functions.dependencies import Injector
 
-            await Injector(runtime, on_loop).shared(lifespan, in_turn)
+            lacks_settings = not runtime.shared.keys() >= {*lifespan.function.settings}
+            if lacks_settings and cast(Service, runtime.service).does_without_settings:
+                name = lifespan.function.signature.name
+                announce(f"skipped the lifespan {name}, whose settings are missing")
+            else:
+                await Injector(runtime, on_loop).shared(lifespan, in_turn)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from inspect import Parameter, isasyncgenfunction
-from typing import Any
+from typing import Any, TypeVar
 
 from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName
 from mcpkit._base.json import JSON
@@ -22,6 +22,7 @@ from mcpkit._schema.records import Member
 from mcpkit._schema.signature import Signature
 
 _PLAIN_HINTS = (str, int, float, bool)
+C = TypeVar("C", bound=type)
 
 
 class Depends:
@@ -39,12 +40,42 @@ class Depends:
         """Whether one value serves every call."""
 
 
+def settings(*given: object, prefix: str | None = None) -> Callable[[C], C]:
+    """Mark a dataclass or a pydantic model as settings. A function that hints it gets them.
+
+    Each field comes from its flag, else from its variable, which starts with `prefix`.
+    """
+    if given or prefix is None or not re.fullmatch(r"([A-Za-z_]\w*)?", prefix, re.ASCII):
+        raise DefinitionError('write @settings(prefix="APP_"), for variables such as APP_PORT')
+    start = f"{prefix.upper().removesuffix('_')}_" if prefix else ""
+
+    def mark(cls: C) -> C:
+        cls.__mcpkit_settings__ = start  # type: ignore[attr-defined]
+        return cls
+
+    return mark
+
+
+def is_settings_class(hint: Any) -> bool:
+    return isinstance(hint, type) and hasattr(hint, "__mcpkit_settings__")
+
+
+def _provider_of_settings(cls: type) -> Provider:
+    """Make the provider for a function that a start has not seen, and so has read nothing for."""
+    from mcpkit._functions.settings import read, settings_of
+
+    settings_of(cls)  # so that a mistake in the class shows now
+    provider = Provider(Depends(lambda: read(cls), shared=True), final=True)
+    provider.key, provider.function.settings = cls, [cls]
+    return provider
+
+
 class Provider:
     """The function behind a `Depends`, checked, with the providers that it depends on in turn."""
 
     def __init__(self, depends: Depends, final: bool, chain: tuple[Any, ...] = ()) -> None:
         provider, self.shared = depends.provider, depends.shared
-        self.key = id(provider) if type(provider).__hash__ is None else provider
+        self.key: Any = id(provider) if type(provider).__hash__ is None else provider
         if self.key in chain:
             raise DefinitionError("providers depend on each other in a circle")
         self.function = Function(Signature(provider), final, (*chain, self.key))
@@ -74,6 +105,8 @@ class Function:
         self.given: list[Parameter] = []
         #: A provider for each injected parameter, or None for the context.
         self.injected: dict[str, Provider | None] = {}
+        #: The settings classes that it or its providers take.
+        self.settings: list[type] = []
         self._positional = [p for p in signature.parameters if p.kind is Parameter.POSITIONAL_ONLY]
         #: Makes the value of each parameter that is not offered, where Python would not.
         self._hidden_defaults: dict[str, Callable[[], Any]] = {}
@@ -131,8 +164,12 @@ class Function:
         if parameter.name == "ctx" and parameter.annotation is Parameter.empty:
             raise DefinitionError("write `ctx: Context` to get the context, or give another hint")
         depends = [marker for marker in markers if isinstance(marker, Depends)]
-        if depends:
-            self.injected[parameter.name] = Provider(depends[-1], final, chain)
+        if depends or is_settings_class(hint):
+            provider = (
+                Provider(depends[-1], final, chain) if depends else _provider_of_settings(hint)
+            )
+            self.injected[parameter.name] = provider
+            self.settings += provider.function.settings
         elif hint is Context:
             self.injected[parameter.name] = None
         elif is_from_a_peer(hint) and hint.__name__ == "Context":

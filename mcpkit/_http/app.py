@@ -128,6 +128,8 @@ class App:
 
     async def _serve_endpoint(self, request: HttpRequest) -> None:
         lifecycle, method = self.lifecycle, request.method
+        if self._service.trace:
+            request.copy_to(self._service.trace)
         runtime, ticket = await self._admit(request)
         try:
             message = await self._read_message(request, ticket) if method == "POST" else None

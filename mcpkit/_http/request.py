@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.log import wants_access_log
 from mcpkit._http import asgi
@@ -14,6 +14,11 @@ from mcpkit._protocol.request import Principal
 
 #: What Starlette leaves in the scope of a mounted app. It would mislead one that is behind us.
 _OF_OUTER_ROUTER = ("router", "route", "endpoint", "path_params", "app_root_path")
+
+if TYPE_CHECKING:
+    from mcpkit._protocol.trace import Trace
+
+_WITH_TOKENS = ("authorization", "x-api-key")
 
 
 class HttpRequest:
@@ -40,6 +45,26 @@ class HttpRequest:
         ):
             return True
         return endpoint is not None and _routes_to(self.scope.get("router"), endpoint)
+
+    def copy_to(self, trace: Trace) -> None:
+        """Add the bodies that come in and go out to a trace. No header goes there."""
+        receive, send, body = self.receive, self.send, []
+        tokens = [self.headers.get(name, "").rpartition(" ")[2] for name in _WITH_TOKENS]
+        write = trace.line_writer(tokens)
+
+        async def traced_receive() -> Event:
+            event = await receive()
+            body.append(event.get("body", b""))
+            if not event.get("more_body") and any(body):
+                trace.add("in", b"".join(body), tokens)
+                body.clear()
+            return event
+
+        async def traced_send(event: Event) -> None:
+            write(event.get("body", b"") + (b"" if event.get("more_body") else b"\n"))
+            await send(event)
+
+        self.receive, self.send = traced_receive, traced_send
 
     def log(self, status: int, subject: str | None = None) -> None:
         """For a request that is no JSON-RPC request, or is refused before it becomes one."""

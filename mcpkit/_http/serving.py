@@ -134,16 +134,22 @@ async def serve_http_async(app: Any, host: str, port: int, may_be_exposed: bool)
     settings = uvicorn_settings(host, port, may_be_exposed)
     from uvicorn import Config
 
+    config = Config(app, **settings)
+    await run_uvicorn_async(config, lambda bound: announce(f"serving {endpoint(host, bound)}"))
+
+
+async def run_uvicorn_async(
+    config: Any, on_started: Callable[[int], object], sockets: Any = None
+) -> None:
     from mcpkit._http.draining import DrainingServer
 
-    stopping = Pending()
-    server = DrainingServer(Config(app, **settings))
+    stopping, server, app = Pending(), DrainingServer(config), config.app
     _prepare_output()
-    server.on_started = lambda bound: announce(f"serving {endpoint(host, bound)}")
+    server.on_started = on_started
 
     async def serve() -> None:
         try:
-            await server.serve()
+            await server.serve(sockets)
         except SystemExit as stop:  # uvicorn's way to fail, which would end the caller's loop
             raise stop.__context__ or RuntimeError("the server failed to start") from None
 

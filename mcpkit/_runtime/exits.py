@@ -54,7 +54,7 @@ def _enforce_deadline(status: int) -> None:
     if not _exit_handlers_began.is_set():
         names = _unfinished_work() or "what the program does after serving"
         announce(f"the stop has cut short: {names}", level=WARNING)
-        _exit_now(status)
+        exit_now(status)
 
 
 def _unfinished_work() -> str:
@@ -67,14 +67,18 @@ def _stop_from_here(runtime: Runtime) -> None:
     run_to_end(runtime.stop(on_loop=False))
 
 
-def _exit_now(status: int) -> None:
-    """Run the exit handlers on this thread, and end the process without Python's own shutdown."""
+def exit_now(status: int, runs_handlers: bool = True) -> None:
+    """End the process from this thread, without Python's own shutdown."""
     _exit_handlers_began.set()
     with suppress(RuntimeError):  # some versions start no thread once the script has ended
         _thread.start_new_thread(_outlast_stuck_log, (status,))
     flush_log()
     atexit.unregister(_begin_exit)
-    atexit._run_exitfuncs()
+    if runs_handlers:
+        atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.__stdout__):
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()  # type: ignore[union-attr]
     os._exit(status)
 
 
@@ -95,11 +99,17 @@ def exit_despite_threads(status: int) -> None:
         _watch_exit(status)
 
 
-def _begin_exit(status: int) -> None:
+def exit_at_end(status: int) -> None:
+    """Give the process this status, once its script has ended."""
+    atexit.unregister(_begin_exit)
+    atexit.register(_begin_exit, status, is_forced=True)
+
+
+def _begin_exit(status: int, is_forced: bool = False) -> None:
     _exit_handlers_began.set()
     # What is still running may hold a lock that Python needs in order to shut down.
-    if any(not run.has_ended for run in left_running) or not flush_log():
-        _exit_now(status)
+    if is_forced or any(not run.has_ended for run in left_running) or not flush_log():
+        exit_now(status)
 
 
 def _threads_left() -> list[str]:
@@ -128,7 +138,7 @@ def _watch_exit(status: int) -> None:
         # Python flushes stderr first, and is then stuck there if the log is.
         while not script_ended.wait(_SECONDS_TO_CLOSE if not flush_log() else None):
             if threading.main_thread().ident not in sys._current_frames():
-                _exit_now(status)
+                exit_now(status)
         give_up_at = monotonic() + SECONDS_TO_FINISH
         while not _exit_handlers_began.wait(SECONDS_TO_UNWIND):
             if monotonic() > give_up_at or not files.being_rewritten(_open_at_end):
@@ -137,7 +147,7 @@ def _watch_exit(status: int) -> None:
                 flush_log()
                 interrupts.send()
                 if not _exit_handlers_began.wait(_SECONDS_TO_CLOSE):  # as on Windows
-                    _exit_now(status)
+                    exit_now(status)
         _outlast_stuck_log(status)
 
     threading._register_atexit(on_script_end)  # type: ignore[attr-defined]

@@ -11,6 +11,7 @@ from mcpkit._schema.classes import excluded_fields
 from mcpkit._schema.codec import ALL_KINDS, Codec, ConversionState, NoneType
 from mcpkit._schema.containers import as_sequence, join_object
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment, is_missing
+from mcpkit._schema.metadata import Secret
 from mcpkit._schema.problems import Invalid, rejected
 from mcpkit._schema.scalars import NUMBER, STRING, wire_value
 
@@ -99,7 +100,10 @@ class Anything(Codec):
             from dataclasses import fields
 
             hidden = excluded_fields(cls)
-            return {f.name: getattr(value, f.name) for f in fields(value) if f.name not in hidden}
+            shown = (
+                (f.name, getattr(value, f.name)) for f in fields(value) if f.name not in hidden
+            )
+            return {name: "***" if type(item) is Secret else item for name, item in shown}
         if isinstance(value, tuple) and hasattr(value, "_asdict"):
             hidden = excluded_fields(cls) if hasattr(cls, "_field_defaults") else frozenset()
             return {name: item for name, item in value._asdict().items() if name not in hidden}

@@ -35,7 +35,7 @@ from mcpkit._schema.hints import (
     special_name,
 )
 from mcpkit._schema.injection import refuse_injection
-from mcpkit._schema.metadata import FieldMetadata, holds_secret, is_field
+from mcpkit._schema.metadata import FieldMetadata, Secret, holds_secret, is_field
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Member, Record
 from mcpkit._schema.scalars import NULL, SCALARS, STRING, TYPE_NAMES, wire_value
@@ -80,6 +80,7 @@ class Compiler:
 
     #: Whether no schema is published, so that a field needs no type which one could describe.
     is_only_a_filter = False
+    reads_settings = False
 
     def __init__(self, config: SchemaConfig, output: bool = False, titles: bool = False) -> None:
         """With `titles`, fields keep the titles that their author gave them, as for a form."""
@@ -311,6 +312,12 @@ class Compiler:
         if registered := self.config.types.get(cls):
             wire = self.compile(registered.wire, scope)
             return Converted(cls, wire, registered.load, registered.dump)
+        if hasattr(cls, "__mcpkit_settings__") and not (self.output or self.reads_settings):
+            raise DefinitionError(
+                f"a model could choose these settings; give {cls.__name__} a parameter of its own"
+            )
+        if cls is Secret:
+            return Converted(cls, STRING, Secret, lambda _: "***")
         if self.output and (plain := plain_hint(cls)):
             return self.compile(plain, scope)
         if cls.__name__ in ("BaseModel", "RootModel") and cls.__module__.startswith("pydantic."):
@@ -417,7 +424,7 @@ def _copier(default: Any, published: Any) -> Callable[[], Any] | None:
 
 
 def _default_keyword(codec: Codec, default: Any) -> JSON:
-    if isinstance(default, abc.Iterator):  # such as a file: looking would use it up
+    if isinstance(default, (abc.Iterator, Secret)):  # looking at a file would use it up
         return {}
     try:
         dumped = codec.dump(default, ConversionState())

@@ -60,6 +60,30 @@ class Field:
         )
 
 
+class Secret(str):
+    """Text that hides itself in `repr`, and is taken out of errors, mcpkit's log and the trace.
+
+    As a setting it has no flag, since other users can see a command's arguments.
+    """
+
+    def __init__(self, _value: object = "") -> None:
+        from mcpkit._base.secrets import declared
+
+        declared[id(self)] = self
+
+    def __repr__(self) -> str:
+        return "Secret('***')"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        hidden = core_schema.plain_serializer_function_ser_schema(
+            lambda _: "***", return_schema=core_schema.str_schema(), when_used="json"
+        )
+        return core_schema.no_info_after_validator_function(cls, handler(str), serialization=hidden)
+
+
 def holds_secret(default: Any) -> bool:
     """Tell whether a default, as JSON, has the value of a secret variable in it."""
     if isinstance(default, (list, dict)):

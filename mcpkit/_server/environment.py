@@ -8,12 +8,8 @@ from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError
+from mcpkit._base.variables import SWITCHES, text_of_variable, unquoted
 from mcpkit._server.flags import add_flags, http_flags
-
-_SWITCHES = {
-    **dict.fromkeys(("1", "true", "yes", "on"), True),
-    **dict.fromkeys(("0", "false", "no", "off"), False),
-}
 
 
 def variable_of(action: Action) -> str:
@@ -23,7 +19,8 @@ def variable_of(action: Action) -> str:
 def read(parser: ArgumentParser, options: Namespace, words: list[str]) -> None:
     """Set all the flags that `words` leave open. Those for HTTP count only with --http."""
     for_http = http_flags(parser)
-    flags = [a for a in parser._actions if a.option_strings and a.dest != "help"]
+    ours = (a for a in parser._actions if a.option_strings and a.dest.islower())
+    flags = [action for action in ours if action.dest not in ("help", "version")]
     _refuse_misspellings(flags)
     fill_in(options, [flag for flag in flags if flag not in for_http], words)
     if getattr(options, "http", False):
@@ -45,7 +42,7 @@ def fill_in(options: Namespace, actions: list[Action], words: list[str]) -> None
     typed = {word.partition("=")[0] for word in words}
     for action in actions:
         name, flag = variable_of(action), action.option_strings[0]
-        text = _unquoted(os.environ.get(name, ""))
+        text = text_of_variable(name)
         if not text or (flag in typed and flag != "--option"):
             continue
         try:
@@ -78,15 +75,10 @@ def blame(error: DefinitionError, options: Namespace) -> DefinitionError:
         for word in (flag, *re.split(r"[,\s=]+", text), text.rpartition(":")[0])
         if len(word) > 1 and re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", message)
     ]
+    names = [name for name in names if name not in message]
     return (
         DefinitionError(f"{message} (from {', '.join(dict.fromkeys(names))})") if names else error
     )
-
-
-def _unquoted(text: str) -> str:
-    """`docker --env-file` passes on the quotes that a shell would have removed."""
-    text = text.strip()
-    return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] in "'\"" else text
 
 
 def _split(text: str) -> list[str]:
@@ -98,9 +90,9 @@ def _split(text: str) -> list[str]:
 
 def _value(action: Action, text: str) -> Any:
     if action.nargs == 0:
-        if text.lower() not in _SWITCHES:
+        if text.lower() not in SWITCHES:
             raise ValueError(f"expected 1 or 0, true or false, yes or no, on or off, not {text!r}")
-        return _SWITCHES[text.lower()]
+        return SWITCHES[text.lower()]
     if isinstance(action.default, list):
         return _split(text)
     return action.type(text) if callable(action.type) else text
@@ -117,4 +109,4 @@ def _add_options(plugins: list[tuple[str, dict[str, str]]], text: str, may_skip:
         if len(owners) != 1 and not (plugin and may_skip):
             raise ValueError(f"write {key} as PLUGIN.{key}=..., with a plugin that is loaded")
         for given in owners:
-            given.setdefault(key.replace("-", "_"), _unquoted(value))
+            given.setdefault(key.replace("-", "_"), unquoted(value))

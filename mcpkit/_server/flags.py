@@ -25,6 +25,8 @@ def add_flags(parser: ArgumentParser, command: str) -> None:
         add("--parallel", action="store_true", help="let sync functions overlap, on threads")
     if command in ("run", "worker", *requests):
         add("--log-level", type=_log_level, metavar="LEVEL", help=", ".join(_LOG_LEVELS))
+    if command in ("run", "install"):
+        add("--trace", metavar="FILE", help="append each message in and out to this file")
     if command == "run":
         add("--access-log", action="store_true", help="log a line for each request")
         add("--reload", action="store_true", help="restart the code when it is edited")
@@ -54,8 +56,8 @@ def _add_http(parser: ArgumentParser) -> None:
 
 def http_flags(parser: ArgumentParser) -> list[Action]:
     """List the flags that follow --http, and mean nothing without it."""
-    names = [action.dest for action in parser._actions]
-    return parser._actions[names.index("http") + 1 :] if "http" in names else []
+    groups = (group for group in parser._action_groups if group.title in ("HTTP", "authorization"))
+    return [action for group in groups for action in group._group_actions][1:]
 
 
 class _AddPlugin(Action):

@@ -5,8 +5,19 @@ from __future__ import annotations
 import os
 import re
 import sys
+from functools import cache
 from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import (
+    BYTECODE_SUFFIXES,
+    EXTENSION_SUFFIXES,
+    SOURCE_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    ModuleSpec,
+    PathFinder,
+    SourceFileLoader,
+    SourcelessFileLoader,
+)
 from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 from typing import Any
@@ -49,10 +60,45 @@ sys.meta_path.insert(0, _finder)
 
 
 def import_file(path: str) -> ModuleType:
-    """`path` is real and absolute. What it could import as a script, it still can."""
+    """Import the file at a real, absolute path. What it could import as a script, it still can."""
     if module := _already_loaded(path):
         return module
-    sys.argv = [path]  # our arguments are not the file's
+    name = _prepare(path)
+    if module := _already_loaded(path):
+        return module
+    if name:
+        return import_module(name)
+    stem = _stem(path)
+    is_free = not (stem in sys.modules or stem in sys.stdlib_module_names or "." in stem)
+    is_findable = is_free and stem[:2] != "__" and _origin_of(stem) == path
+    name = _finder.targets[path] = stem if is_findable else _name_that_spells(path)
+    module = sys.modules[name] = module_from_spec(_spec(name, path))
+    if is_free:
+        sys.modules[stem] = module
+    _FreshLoader(name, path).exec_module(module)
+    return module
+
+
+def main_module(path: str, name: str | None) -> tuple[ModuleType, bool]:
+    """Give the module in which to run a file as `__main__`, and whether it was imported already."""
+    if name and (package := name.rpartition(".")[0]):
+        _finder.targets[path] = name
+        import_module(package)
+    elif not (name or _already_loaded(path)):
+        name = _prepare(path)
+    if module := _already_loaded(path):
+        return module, True
+    module = module_from_spec(_spec(name or "__main__", path))
+    module.__spec__ = module.__spec__ if name else None
+    _finder.targets[path] = "__main__"  # so that a module which imports it gets this very one
+    if name and "." in name:
+        sys.modules[name] = module
+    return module, False
+
+
+def _prepare(path: str) -> str | None:
+    """Set the search path up for a file, and give its name if it is part of a package."""
+    sys.argv[0] = path
     is_script = not _imports_own_package(path)
     if is_script:
         sys.path.insert(0, os.path.dirname(path))
@@ -61,20 +107,42 @@ def import_file(path: str) -> ModuleType:
         sys.path.append(os.path.dirname(path))
     if name:
         _finder.targets[path] = name
-        is_importable = _import_package(name, path)
-        if module := _already_loaded(path):
-            return module
-        if is_importable:
-            return import_module(name)
-    stem = _stem(path)
-    is_free = not (stem in sys.modules or stem in sys.stdlib_module_names or "." in stem)
-    is_findable = is_free and stem[:2] != "__" and _origin_of(stem) == path
-    name = _finder.targets[path] = stem if is_findable else _name_that_spells(path)
-    module = sys.modules[name] = module_from_spec(_spec(name, path))
-    if is_free:
-        sys.modules[stem] = module
-    SourceFileLoader(name, path).exec_module(module)
-    return module
+    return name if name and _import_package(name, path) else None
+
+
+class _FreshLoader(SourceFileLoader):
+    """Python judges bytecode by its source's size and second, and so can miss a quick edit."""
+
+    def get_data(self, path: str) -> bytes:
+        if path.endswith(".pyc"):
+            source = os.stat(self.path)
+            if max(source.st_ctime_ns, source.st_mtime_ns) >= os.stat(path).st_mtime_ns:
+                raise OSError("the source has changed since")
+        return super().get_data(path)
+
+
+@cache
+def distrust_old_bytecode() -> None:
+    """Have `_FreshLoader` load all that is not Python's, ours, or an installed package."""
+    ours = os.path.dirname(os.path.dirname(__file__))
+    settled = (ours + os.sep, os.path.dirname(os.__file__) + os.sep)
+    make_finder = FileFinder.path_hook(
+        (ExtensionFileLoader, EXTENSION_SUFFIXES),
+        (_FreshLoader, SOURCE_SUFFIXES),
+        (SourcelessFileLoader, BYTECODE_SUFFIXES),
+    )
+
+    def is_own(folder: str) -> bool:
+        return "-packages" not in folder and not f"{folder}{os.sep}".startswith(settled)
+
+    def hook(folder: str) -> Any:
+        if not is_own(folder):
+            raise ImportError
+        return make_finder(folder)
+
+    sys.path_hooks.insert(0, hook)
+    for folder in list(filter(is_own, sys.path_importer_cache)):
+        del sys.path_importer_cache[folder]
 
 
 def _already_loaded(path: str) -> ModuleType | None:
@@ -167,7 +235,7 @@ def _spec(name: str, path: str) -> ModuleSpec:
     is_package = os.path.isdir(path)
     file = os.path.join(path, "__init__.py") if is_package else path
     has_code = os.path.isfile(file)
-    spec = ModuleSpec(name, SourceFileLoader(name, file) if has_code else None, origin=file)
+    spec = ModuleSpec(name, _FreshLoader(name, file) if has_code else None, origin=file)
     spec.has_location = has_code
     spec.submodule_search_locations = [path] if is_package else None
     return spec

@@ -15,14 +15,16 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def server_for(namespace: dict[str, Any]) -> Server:
-    """A module's own server, or a new one, with the functions that the module marks."""
+def server_for(namespace: dict[str, Any], chosen: Server | None = None) -> Server:
+    """Give a module's own server, or a new one, with the functions that the module marks."""
     servers: list[Server] = list(
         {id(v): v for v in namespace.values() if issubclass(type(v), Server)}.values()
     )
     included = [child for server in servers for child in server._service.included]
     servers = [server for server in servers if server._service not in included]
     source = file_of(namespace)
+    if chosen and servers != [chosen]:
+        return chosen
     if len(servers) > 1:
         servers = [server for server in servers if server.source == source] or servers
     if len(servers) > 1:
@@ -51,12 +53,21 @@ def run(
     transport: Literal["stdio", "http"] | None = None, **options: Unpack[running.RunOptions]
 ) -> None:
     """Serve the functions that the calling module marks. It takes what `Server.run` takes."""
-    if running.is_loading_target():
-        return
-    server = server_for(sys._getframe(1).f_globals)
-    if not server._service.catalogue.all():
+    if not running.is_loading_target():
+        _callers_server().run(transport, **options)
+
+
+def main() -> None:
+    """Give the calling module mcpkit's whole command line, with what it marks as the target."""
+    if not running.is_loading_target():
+        _callers_server().main()
+
+
+def _callers_server() -> Server:
+    server = server_for(sys._getframe(2).f_globals)
+    if not server._service.catalogue.all() and not server._service.lifespans:
         raise DefinitionError("there is nothing to serve: mark a function with @tool")
-    server.run(transport, **options)
+    return server
 
 
 def as_server(source: object) -> Server:

@@ -39,6 +39,10 @@ def apply_flags(service: Service, options: Namespace, is_complete: bool) -> None
         _set_default(service, "timeout", options.timeout)
     if getattr(options, "parallel", False):
         _set_default(service, "parallel", True)
+    if getattr(options, "trace", None):
+        from mcpkit._protocol.trace import Trace
+
+        service.trace = Trace(options.trace)
     if options.read_only:
         service.catalogue.select(_is_read_only)
     if only := _labels(service, "only", options, is_complete):

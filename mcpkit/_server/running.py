@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
 from mcpkit._base.errors import DefinitionError
-from mcpkit._base.log import log
+from mcpkit._base.log import ERROR, announce, log
 from mcpkit._features.service import Service
 from mcpkit._runtime.loops import running_loop
 from mcpkit._schema.problems import nearest
@@ -16,6 +16,18 @@ from mcpkit._server.mistakes import UnknownKeyword
 
 if TYPE_CHECKING:
     from argparse import Namespace
+
+    from mcpkit._server.server import Server
+
+
+class Takeover(Protocol):
+    """A command that is running a program, and takes over where that would serve."""
+
+    def run(self, server: Server, words: list[str] | None = None) -> None: ...
+    async def run_async(self, server: Server) -> None: ...
+
+
+takeover: Takeover | None = None
 
 #: Variables of ours that stand for no flag.
 _NOT_FLAGS = ("MCPKIT_SECRET", "MCPKIT_TASKS_")
@@ -38,7 +50,9 @@ class RunOptions(TypedDict, total=False):
 
 def run(service: Service, transport: str | None, options: RunOptions) -> None:
     if is_loading_target():
-        return
+        return None
+    if takeover:
+        return takeover.run(service.catalogue.server)
     is_http, options = _set_up(service, transport, options)
     advice = "there, use `await server.run_async(...)`"
     if not is_http:
@@ -57,26 +71,40 @@ def run(service: Service, transport: str | None, options: RunOptions) -> None:
 
 async def run_async(service: Service, transport: str | None, options: RunOptions) -> None:
     if is_loading_target():
-        return log(
-            "the command line serves a file by itself, and not from inside run_async(); if tools "
-            "need what was opened ahead of that call, start the file with `python FILE`"
-        )
+        return None
+    if takeover:
+        return await takeover.run_async(service.catalogue.server)
     is_http, options = _set_up(service, transport, options)
+    if not is_http:
+        return await serve_stdio_on_loop(service)
+    from mcpkit._http.serving import serve_http_async
     from mcpkit._runtime.signals import serve_until_signal
 
-    if is_http:
-        from mcpkit._http.serving import serve_http_async
+    serving = serve_http_async(*_http_arguments(service, options))
+    await serve_until_signal(serving, has_deadline=False)
 
-        serving = serve_http_async(*_http_arguments(service, options))
+
+async def serve_stdio_on_loop(service: Service) -> None:
+    from mcpkit._runtime.signals import serve_until_signal
+    from mcpkit._stdio.serving import serve_stdio_async
+
+    await serve_until_signal(serve_stdio_async(service), has_deadline=True)
+
+
+def main(server: Server) -> None:
+    if is_loading_target():
+        return
+    if takeover:
+        takeover.run(server, sys.argv[1:])
     else:
-        from mcpkit._stdio.serving import serve_stdio_async
+        from mcpkit._cli import main_of
 
-        serving = serve_stdio_async(service)
-    await serve_until_signal(serving, has_deadline=not is_http)
+        _check_second_import(server._service)
+        main_of(server)
 
 
 def asgi(service: Service, options: RunOptions, sticky: bool) -> Any:
-    if _has_variables() and not is_loading_target():
+    if _has_variables() and not (takeover or is_loading_target()):
         from mcpkit._server.operating import apply_variables
 
         options = _with_flags(options, apply_variables(service, is_http=True))
@@ -119,6 +147,12 @@ def _set_up(
         if _address(options) != _address({}):
             log('serving on stdio; for host and port to apply, call run("http", ...)')
     _check_second_import(service)
+    service.prepare()
+    try:
+        service.read_settings_ahead()
+    except DefinitionError as error:  # the operator's mistake, which a traceback would only bury
+        announce(str(error), level=ERROR)
+        raise SystemExit(2) from None
     return bool(is_http), options
 
 

@@ -311,6 +311,10 @@ class Server:
         routes[path] = (app, public)
         self._service.tell_parents()
 
+    def needs_files(self, lister: Callable[[], Iterable[str | os.PathLike[str]]], /) -> None:
+        """Have `bundle` pack the files and folders that `lister()` gives. Nothing else calls it."""
+        self._service.file_listers.append(lister)
+
     def data_folder(self) -> Path:
         """Where a plugin keeps its files. It may not exist yet.
 
@@ -419,6 +423,10 @@ class Server:
     ) -> None:
         """As `run`, with async functions on the caller's event loop. Cancelling it stops it."""
         await running.run_async(self._service, transport, options)
+
+    def main(self) -> None:
+        """Be the program's command line: serve, or do what its arguments say, such as `install`."""
+        running.main(self)
 
     def asgi(
         self,

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -26,7 +30,14 @@ class NoSuchModule(DefinitionError):
 def split_target(target: str) -> tuple[str, str]:
     """The file or module, and the attribute. A colon may also be part of a path."""
     place, colon, attribute = target.rpartition(":")
-    if colon and place and attribute.isidentifier() and not os.path.exists(target):
+    is_file = attribute.endswith(".py")  # as in C:server.py
+    if (
+        colon
+        and not is_file
+        and place
+        and all(map(str.isidentifier, attribute.split(".")))
+        and not os.path.exists(target)
+    ):
         return place, attribute
     return target, ""
 
@@ -43,51 +54,80 @@ def load_attribute(target: str) -> Any:
 
 
 def load_target(target: str) -> Any:
-    global is_loading
     place, attribute = split_target(target)
+    with loading(place):
+        module = (
+            import_file(_real_path(place)) if is_path(place) else _by_name(place, import_module)
+        )
+    return attribute_of(module, attribute, place) if attribute else module
+
+
+def attribute_of(module: ModuleType, attribute: str, place: str) -> Any:
+    try:
+        return attrgetter(attribute)(module)
+    except AttributeError:
+        raise DefinitionError(f"{place} has no attribute {attribute!r}") from None
+
+
+@contextmanager
+def loading(place: str) -> Iterator[None]:
+    """Import a target's code in here, where its `run()` does nothing and its failure is named."""
+    global is_loading
     is_loading = True
     try:
-        module = _import_file(place) if is_path(place) else _import_module(place)
+        yield
     except DefinitionError:
         raise
     except (Exception, SystemExit) as error:
         raise DefinitionError(f"cannot import {place}:\n{users_traceback(error)}") from None
     finally:
         is_loading = False
-    if attribute and not hasattr(module, attribute):
-        raise DefinitionError(f"{place} has no attribute {attribute!r}")
-    return getattr(module, attribute) if attribute else module
 
 
-def _import_module(name: str) -> ModuleType:
+def files_of(place: str) -> list[tuple[str, str | None]]:
+    """List the source files that could be a target's program, each with its name if it has one."""
+    if is_path(place):
+        return [(_real_path(place), None)]
+    with loading(place):
+        spec = getattr(sys.modules.get(place), "__spec__", None) or _by_name(place, find_spec)
+    if spec is None:
+        raise NoSuchModule(place)
+    folders = spec.submodule_search_locations or ()
+    found = [(os.path.join(folder, "__main__.py"), f"{place}.__main__") for folder in folders]
+    found.append((spec.origin or "", place))
+    return [(os.path.realpath(p), n) for p, n in found if p.endswith(".py") and os.path.isfile(p)]
+
+
+def _by_name(name: str, find: Callable[[str], Any]) -> Any:
     if "" not in sys.path and os.getcwd() not in sys.path:  # as `python -m` has it
         sys.path.insert(0, os.getcwd())
     try:
-        return import_module(name)
+        return find(name)
     except ModuleNotFoundError as error:
-        if f"{name}.".startswith(f"{error.name}."):
+        if f"{name}.".startswith(f"{error.name}.") or error.name == name:
             raise NoSuchModule(name) from None
         raise
 
 
-def _import_file(place: str) -> ModuleType:
+def _real_path(place: str) -> str:
     path = os.path.realpath(os.path.expanduser(place))
+    if os.path.isdir(path):
+        raise DefinitionError(f"{place} is a folder; name a file")
     if not os.path.isfile(path):
-        is_folder = os.path.isdir(path)
-        raise DefinitionError(
-            f"{place} is a folder; name a file" if is_folder else f"no such file: {place}"
-        )
-    return import_file(path)
+        raise DefinitionError(f"no such file: {place}")
+    return path
 
 
 def users_traceback(error: BaseException) -> str:
+    import ast
     import traceback
 
     ours = os.path.dirname(os.path.dirname(__file__)) + os.sep
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((ours, "<frozen")) and "importlib" not in frame.filename
+        if not frame.filename.startswith((ours, "<frozen", ast.__file__))
+        and "importlib" not in frame.filename
     ]
     lines = traceback.format_list(frames[-3:]) + traceback.format_exception_only(error)
     return "".join(lines).rstrip()

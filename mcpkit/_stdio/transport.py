@@ -63,6 +63,7 @@ class StdioTransport(Channel):
         self.closed = Pending()
         self._service, self._wire, self._on_giving_up = service, wire, on_giving_up
         self._session, self._timers = Session(), runtime.executor.timers
+        wire.on_write = service.trace.line_writer() if service.trace else None
         self._outbox = Outbox(wire, self.admission.release, on_broken=self.close)
         #: Those of whoever started the server, which its functions see.
         self._variables = copy_context()
@@ -112,6 +113,8 @@ class StdioTransport(Channel):
 
     def _receive(self, line: bytes | Oversized) -> None:
         settings = self._service.settings
+        if trace := self._service.trace:
+            trace.add("in", line.head if isinstance(line, Oversized) else line)
         try:
             if isinstance(line, Oversized):
                 raise too_large(settings.max_message_bytes, line.head, line.tail)
@@ -209,6 +212,8 @@ class Wire:
         self._partial = bytearray()
         self._skipped: Oversized | None = None
         self._has_ended = False
+        #: Is shown all that is written, for a trace.
+        self.on_write: Callable[[bytes], object] | None = None
 
     def read_line(self, limit: int) -> bytes | Oversized | None:
         """The next line that is not blank, or None at the end of the input."""
@@ -250,6 +255,8 @@ class Wire:
         return skipped._replace(tail=line) if skipped else line
 
     def write(self, data: bytes) -> None:
+        if self.on_write:
+            self.on_write(data)
         written = os.write(self.sink, data)
         while written < len(data):
             written += os.write(self.sink, memoryview(data)[written:])

@@ -95,6 +95,9 @@ def setup(server: Server) -> None:
     server.extension(_EXTENSION)
     server.filter(views.is_offered)
     server.middleware(views.around, methods=[*_DISCOVERY, "resources/read"])
+    server.needs_files(
+        lambda: [mark.file for mark in map(_mark_of, server.components()) if mark and mark.file]
+    )
 
 
 def _leave_mark(mark: _Mark, function: _F) -> _F:

@@ -29,7 +29,7 @@ _KINDS = {
 
 
 def main(options: Namespace) -> int:
-    output, saved = Output(), _load(options.against)
+    output, saved = Output.claim(), _load(options.against)
     current, changes = copy(lists_of(options)), []
     for key, (kind, id) in _KINDS.items():
         old, new = ({each[id]: each for each in lists.get(key, ())} for lists in (saved, current))

@@ -15,7 +15,7 @@ from typing import Any
 _parser = import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 _SAMPLE = frozenset(map(chr, [*range(128), 0xE9, 0x4E2D]))
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
-#: A group that is repeated no more than this cannot grow far.
+#: Beyond so many rounds, a repeat counts as one without a bound.
 _FEW = 10
 
 Item = tuple[Any, Any]
@@ -29,9 +29,16 @@ def backtracks_badly(pattern: str) -> bool:
                 re.sub(r"(?<!\\)(?<!\(\?)[A-Z]", lambda m: m[0].lower(), pattern)
             )
     return any(
-        _is_repeat(item) and item[1][1] > _FEW and _is_ambiguous(_flat(item[1][2]))
+        _is_repeat(item) and _can_grow_far(item) and _is_ambiguous(_flat(item[1][2]))
         for item in _descendants(parsed)
     )
+
+
+def _can_grow_far(repeat: Item) -> bool:
+    """Tell whether it has many rounds, or a few that can each end in many places."""
+    rounds, body = repeat[1][1], repeat[1][2]
+    shortest, longest = body.getwidth()
+    return bool(rounds > _FEW or min(longest - shortest + 1, 1000) ** rounds > 10**6)
 
 
 def _is_ambiguous(body: list[Item]) -> bool:

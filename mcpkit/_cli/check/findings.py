@@ -13,13 +13,13 @@ from mcpkit._base.json import JSON, encode_readable
 from mcpkit._cli.check.backtracking import backtracks_badly
 from mcpkit._cli.check.notes import MAX_DESCRIPTION, notes_on, parse_function, subschemas
 from mcpkit._cli.output import Output
-from mcpkit._cli.target import load_server
 from mcpkit._features.component import BaseComponent
 from mcpkit._features.service import WANTS_INTERCEPTOR
 from mcpkit._features.tools import Tool
 from mcpkit._schema.docstrings import split_docstring
 from mcpkit._schema.problems import nearest
 from mcpkit._schema.validation import Validator
+from mcpkit.testing import Client
 
 #: A problem and its remedy.
 Finding = tuple[str, str]
@@ -30,10 +30,11 @@ _QUESTIONS = ("confirm", "elicit", "sample", "list_roots", "ask")
 
 
 def main(options: Namespace) -> int:
-    output = Output()
-    server = load_server(options.targets, options)
+    output = Output.claim()
+    with Client(server := options.server):  # for what its lifespans add
+        components = server._service.catalogue.all()
     findings, notes, sizes = [], [], {}
-    for component in server._service.catalogue.all():
+    for component in components:
         found = list(_of_docstring(component))
         found += [*_of_body(component), *_of_patterns(component), *_of_uri(component)]
         if isinstance(component, Tool):

@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import suppress
 
 from mcpkit._base.json import JSON, decode
-from mcpkit._cli.commands.terminal import connected, print_json, request, say, shown, split_words
+from mcpkit._cli.commands.terminal import connected, print_json, request, say, shown
 from mcpkit._cli.output import Output
 from mcpkit._schema.scalars import TYPE_NAMES
 from mcpkit.testing import CallResult
@@ -20,9 +20,9 @@ _KINDS = {
 
 
 def main(options: Namespace) -> int:
-    targets, name, texts = split_words(options, "call TARGET TOOL name=value ...")
-    output = Output()
-    with connected(targets, options) as client:
+    name, texts = options.subject, options.texts
+    output = Output.claim()
+    with connected(options) as client:
         tool: JSON = next((tool for tool in client.list_tools() if tool["name"] == name), {})
         arguments = _arguments(texts, tool.get("inputSchema", {}).get("properties", {}))
         reply = request(client, "tools/call", name=name, arguments=arguments)

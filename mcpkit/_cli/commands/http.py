@@ -8,18 +8,30 @@ import os
 import select
 import signal
 import socket
+import sys
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError, require_extra
 from mcpkit._base.log import announce
-from mcpkit._cli.parser import parse
-from mcpkit._cli.target import load_server, watched_folders
+from mcpkit._cli import report
+from mcpkit._cli.dispatch import TypedCommand
+from mcpkit._cli.server import watched_folders
 from mcpkit._http.app import App
 from mcpkit._http.origins import Access, is_loopback
-from mcpkit._http.serving import endpoint, run_uvicorn, serve_http, uvicorn_settings
+from mcpkit._http.serving import (
+    endpoint,
+    run_uvicorn,
+    run_uvicorn_async,
+    serve_http,
+    serve_http_async,
+    uvicorn_settings,
+)
 from mcpkit._protocol.signing import share_secret
+from mcpkit._runtime.signals import serve_until_signal
 from mcpkit._server.operating import auth_from
 from mcpkit._server.server import Server
 
@@ -27,22 +39,39 @@ _WORDS = "_MCPKIT_RUN_WORDS"
 
 
 def main(options: Namespace) -> int:
+    server, may_be_exposed = _prepare(options)
+    if options.workers > 1 or options.reload:
+        return _supervise(server, options, may_be_exposed)
+    serve_http(server._service, _app(server, options), options.host, options.port, may_be_exposed)
+    return 0
+
+
+async def main_async(options: Namespace) -> int:
+    server, may_be_exposed = _prepare(options)
+    if options.workers > 1 or options.reload:  # it blocks the loop, whose program never goes on
+        return _supervise(server, options, may_be_exposed)
+    serving = serve_http_async(_app(server, options), options.host, options.port, may_be_exposed)
+    await serve_until_signal(serving, has_deadline=False)
+    return 0
+
+
+def _prepare(options: Namespace) -> tuple[Server, bool]:
+    """Check the flags. Give the server with its auth, and whether it may listen beyond loopback."""
     if options.workers < 1 or (options.workers > 1 and options.reload):
         raise DefinitionError("--workers is at least 1, and with --reload exactly 1")
     if not 0 <= options.port <= 65535:
         raise DefinitionError("--port is from 0 to 65535")
-    is_supervised = options.workers > 1 or options.reload
-    if is_supervised:
-        share_secret()
-    if options.port == 0 and (is_supervised or options.issuer):  # these must know it beforehand
-        options.port = _free_port(options.host)
-    server = _server(options)  # here too, so that a mistake is reported once
-    may_be_exposed = options.allow_unauthenticated or server._service.auth is not None
-    if not is_supervised:
-        serve_http(
-            server._service, _app(server, options), options.host, options.port, may_be_exposed
-        )
-        return 0
+    if options.port == 0 and (options.workers > 1 or options.reload or options.issuer):
+        options.port = _free_port(options.host)  # these must know it beforehand
+    if options.resource is None and options.issuer and is_loopback(options.host):
+        options.resource = endpoint(options.host, options.port)
+    service = options.server._service
+    service.auth = auth_from(options) or service.auth
+    return options.server, options.allow_unauthenticated or service.auth is not None
+
+
+def _supervise(server: Server, options: Namespace, may_be_exposed: bool) -> int:
+    share_secret()
     settings = uvicorn_settings(options.host, options.port, may_be_exposed)
     if options.reload:
         require_extra("reload", "watchfiles")
@@ -54,9 +83,15 @@ def main(options: Namespace) -> int:
     multiprocess.Process.is_alive = _is_running  # type: ignore[method-assign]
     for supervisor in (basereload, multiprocess):
         vars(supervisor).update(get_subprocess=_worker_process)
-    os.environ[_WORDS] = json.dumps([*options.words_typed, f"--port={options.port}"])
+    os.environ[_WORDS] = json.dumps(
+        [*options.words_typed, f"--port={options.port}", "--", *options.arguments]
+    )
+    sys.modules["__main__"] = ModuleType(
+        "__main__"
+    )  # or each worker would first import the program
     if server._service.auth:  # here too, so that unfit auth ends the command with an error
-        asyncio.run(server._service.auth._start())
+        with ThreadPoolExecutor(1) as apart:  # this thread may have a program's event loop
+            apart.submit(asyncio.run, server._service.auth._start()).result()
     announce(f"serving {endpoint(options.host, options.port)}")
     # Uvicorn's supervisor returns alike after a signal and after a worker that cannot start.
     signals, wakeup = socket.socketpair()
@@ -89,11 +124,12 @@ def _work(owner: object, method: str, sockets: Any) -> None:
 
     def run(stand_in: Any, sockets: Any = None) -> None:
         uvicorn.Server.run = plain_run  # type: ignore[method-assign]
-        options = parse(["run", *json.loads(os.environ[_WORDS])])[1]
-        server, config = _server(options), stand_in.config
-        config.app = _app(server, options)
-        # The supervisor asks its own server object whether the worker has started.
-        run_uvicorn(server._service, config, lambda _: setattr(stand_in, "started", True), sockets)
+        command = TypedCommand(["run", *json.loads(os.environ[_WORDS])])
+        command.module = _Worker(stand_in, sockets)
+        try:
+            raise SystemExit(command.begin())
+        except DefinitionError as error:
+            raise SystemExit(report(error)) from None
 
     plain_run = uvicorn.Server.run
     uvicorn.Server.run = run  # type: ignore[method-assign, assignment]
@@ -105,10 +141,22 @@ def _app(server: Server, options: Namespace) -> Any:
     return App(server._service, guard, sticky=options.workers == 1)
 
 
-def _server(options: Namespace) -> Server:
-    if options.resource is None and options.issuer and is_loopback(options.host):
-        options.resource = endpoint(options.host, options.port)
-    auth = auth_from(options)
-    server = load_server(options.targets, options)
-    server._service.auth = auth or server._service.auth
-    return server
+class _Worker:
+    """Serves on the supervisor's sockets. That asks `stand_in` whether the worker has started."""
+
+    def __init__(self, stand_in: Any, sockets: Any) -> None:
+        self._stand_in, self._sockets = stand_in, sockets
+
+    def _arguments(self, options: Namespace) -> tuple[Any, Any, Any]:
+        self._stand_in.config.app = _app(_prepare(options)[0], options)
+        return (
+            self._stand_in.config,
+            lambda _: setattr(self._stand_in, "started", True),
+            self._sockets,
+        )
+
+    def main(self, options: Namespace) -> None:
+        run_uvicorn(options.server._service, *self._arguments(options))
+
+    async def main_async(self, options: Namespace) -> None:
+        await serve_until_signal(run_uvicorn_async(*self._arguments(options)), has_deadline=False)

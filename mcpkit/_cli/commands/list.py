@@ -8,7 +8,6 @@ from typing import Any
 
 from mcpkit._base.json import JSON, encode_readable
 from mcpkit._cli.output import Output
-from mcpkit._cli.target import load_for_a_moment
 from mcpkit.testing import Client
 
 _PYTHON_NAMES = {
@@ -21,7 +20,7 @@ _PYTHON_NAMES = {
 
 
 def lists_of(options: Namespace) -> JSON:
-    with Client(load_for_a_moment(options.targets, options)) as client:
+    with Client(options.server) as client:
         return {
             "tools": client.list_tools(),
             "resources": client.list_resources(),
@@ -31,7 +30,7 @@ def lists_of(options: Namespace) -> JSON:
 
 
 def main(options: Namespace) -> int:
-    output = Output()
+    output = Output.claim()
     lists = lists_of(options)
     if options.json:
         output.json(lists)

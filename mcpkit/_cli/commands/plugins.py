@@ -9,7 +9,7 @@ from mcpkit._server.plugins import installed
 
 
 def main(options: Namespace) -> int:
-    output = Output()
+    output = Output.claim()
     found = [
         {
             "name": point.name,

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from mcpkit._cli.commands.terminal import connected, print_json, request, shown, split_words
+from mcpkit._cli.commands.terminal import connected, print_json, request, shown
 from mcpkit._cli.output import Output
 
 
 def main(options: Namespace) -> int:
-    targets, name, arguments = split_words(options, "prompt TARGET PROMPT name=value ...")
-    output = Output()
-    with connected(targets, options) as client:
+    name, arguments = options.subject, options.texts
+    output = Output.claim()
+    with connected(options) as client:
         result = request(client, "prompts/get", name=name, arguments=arguments)
     if result is not None and options.json:
         print_json(result, output)

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from mcpkit._base.errors import DefinitionError
 from mcpkit._cli.commands.terminal import connected, print_json, request, shown
 from mcpkit._cli.output import Output
 
 
 def main(options: Namespace) -> int:
-    *targets, uri = options.words
-    if not (targets or options.plugins) or any("://" in target for target in targets):
-        raise DefinitionError("write: read TARGET URI, with its values in the URI")
-    output = Output()
-    with connected(targets, options) as client:
-        result = request(client, "resources/read", uri=uri)
+    output = Output.claim()
+    with connected(options) as client:
+        result = request(client, "resources/read", uri=options.subject)
     if result is not None and options.json:
         print_json(result, output)
     elif result is not None:

@@ -13,15 +13,18 @@ from typing import Any
 
 from mcpkit._base.errors import INTERNAL_ERROR, DefinitionError, ProtocolError, require_extra
 from mcpkit._base.json import JSON, encode
-from mcpkit._base.log import ERROR, WARNING, announce, flush_log
-from mcpkit._cli.parser import parse
-from mcpkit._cli.target import load_server, watched_folders
+from mcpkit._base.log import WARNING, announce, flush_log
+from mcpkit._cli import report
+from mcpkit._cli.commands import run
+from mcpkit._cli.dispatch import TypedCommand
+from mcpkit._cli.server import watched_folders
 from mcpkit._features.changes import LISTS
 from mcpkit._protocol.jsonrpc import error_text, is_id, message_text, too_large
 from mcpkit._protocol.revisions import SUBSCRIPTION_KEY
 from mcpkit._protocol.signing import share_secret
+from mcpkit._runtime.exits import exit_now
 from mcpkit._runtime.threads import spawn
-from mcpkit._server.environment import blame
+from mcpkit._server import running
 from mcpkit._server.server import Server
 from mcpkit._stdio.serving import serve_stdio
 from mcpkit._stdio.streams import claim_wire
@@ -30,6 +33,8 @@ from mcpkit._stdio.transport import Oversized, Wire
 #: The child applies the server's own limit; this one only bounds the relay.
 _MAX_LINE = 1 << 28
 _OWN_ID = "mcpkit-reload"
+#: A trial's exit status for code that may save its state when it stops, and load it when it starts.
+_HAS_STATE = 10
 #: Requests that leave something behind in a server, which its successor must be told.
 _REMEMBERED = ("initialize", "logging/setLevel", "resources/subscribe", "subscriptions/listen")
 
@@ -41,13 +46,21 @@ def _read(line: bytes) -> JSON:
     return {}
 
 
+def _meta_of_cancellation(message: JSON) -> JSON:
+    is_one = message.get("method") == "notifications/cancelled"
+    return message["params"].get("_meta", {}) if is_one else {}
+
+
+def _start(mode: str, words: list[str], streams: int) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-m", __name__, mode, *words]
+    return subprocess.Popen(command, stdin=streams, stdout=streams)
+
+
 class _Child:
     """A process that serves one version of the code."""
 
-    def __init__(self, relay: _Relay, is_first: bool) -> None:
-        # -B: a cached module is judged by its size and its second, and would miss a quick edit.
-        command = [sys.executable, "-B", "-m", __name__, str(int(is_first)), *relay.words]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    def __init__(self, relay: _Relay) -> None:
+        self.process = _start("serve", relay.words, subprocess.PIPE)
         self.open_requests: set[Any] = set()
         #: Subscriptions that were replayed to it, whose acknowledgement the host has had.
         self.replayed: set[Any] = set()
@@ -92,7 +105,9 @@ class _Child:
             elif message.get("method") == "notifications/subscriptions/acknowledged":
                 if message["params"]["_meta"][SUBSCRIPTION_KEY] not in self.replayed:
                     self._relay.send(line)
-            elif self is self._relay.child or id is None or id in self.open_requests:
+            elif self._is_retiring and SUBSCRIPTION_KEY in _meta_of_cancellation(message):
+                pass  # its successor carries the subscription on
+            elif not self._is_retiring or id is None or id in self.open_requests:
                 self._relay.memory.pop(("subscriptions/listen", id), None)
                 self._relay.send(line)
                 self.forget(id)
@@ -110,9 +125,15 @@ class _Relay:
         self.words, self._wire = words, wire
         self.memory: dict[tuple[str, Any], JSON] = {}
         self._switching, self._writing = threading.Lock(), threading.Lock()
-        self.child = _Child(self, is_first=True)
+        #: Held from a save until its code serves, or has failed.
+        self.reloading = threading.Lock()
+        self.child = _Child(self)
         self.children = [self.child]
-        self._candidate: _Child | None = None
+        #: The process that is loading the latest save.
+        self._candidate: subprocess.Popen[bytes] | None = None
+        #: The host's lines that wait, while one version has to end before the next may start.
+        self.held: list[bytes] | None = None
+        self._has_state = False
 
     def send(self, line: bytes) -> None:
         with self._writing, suppress(OSError):
@@ -130,14 +151,21 @@ class _Relay:
                 error = too_large(_MAX_LINE, line.head, line.tail)
                 self.send(error_text(error.id, error).encode() + b"\n")
                 continue
-            message = _read(line)
             with self._switching:
-                self._note(message)
-                # An answer or a cancellation may be meant for a child that is still finishing.
-                is_request = "method" in message and "id" in message
-                for child in self.children if message and not is_request else [self.child]:
-                    child.write(line)
-                self._note_cancellation(message)  # after it is passed on: it may end a child
+                self._pass_on(line)
+
+    def _pass_on(self, line: bytes) -> None:
+        message = _read(line)
+        is_request = not message or ("method" in message and "id" in message)
+        if self.held is not None:
+            self.held.append(line)
+            if is_request:
+                return
+        self._note(message)
+        # An answer or a cancellation may be meant for a child that is still finishing.
+        for child in [self.child] if is_request else self.children:
+            child.write(line)
+        self._note_cancellation(message)  # after it is passed on: it may end a child
 
     def _note_cancellation(self, message: JSON) -> None:
         match message:
@@ -163,26 +191,44 @@ class _Relay:
 
     def reload(self) -> None:
         self.drop_candidate()
-        successor = self._candidate = _Child(self, is_first=False)
-        spawn(lambda: self._switch_to(successor), "reload")
+        trial = self._candidate = _start("try", self.words, subprocess.DEVNULL)
+        spawn(lambda: self._reload_after(trial), "reload")
 
     def drop_candidate(self) -> None:
-        """An import that hangs must not stand in the way of the next save."""
+        """Kill what is loading: an import that hangs must not stand in the next save's way."""
         with self._switching:
             if self._candidate:
-                self._candidate.process.kill()
+                self._candidate.kill()
                 self._candidate = None
 
+    def _reload_after(self, trial: subprocess.Popen[bytes]) -> None:
+        status = trial.wait()
+        with self.reloading:
+            with self._switching:
+                if trial is not self._candidate:
+                    return
+                if status not in (0, _HAS_STATE):
+                    problem = "not reloaded; the last good version goes on serving"
+                    return announce(problem, level=WARNING)
+                self._has_state |= status == _HAS_STATE
+                if self._has_state and self.held is None:
+                    self.held = []
+                    self.child.retire()
+            for child in self.children if self._has_state else ():
+                child.pump.join()
+            with self._switching:
+                successor = _Child(self)
+                if self._candidate in (trial, None):
+                    self._candidate = successor.process
+            self._switch_to(successor)
+
     def _switch_to(self, successor: _Child) -> None:
-        has_loaded = successor.ask("ping")
+        successor.ask("ping")
         with self._switching:
-            if successor is not self._candidate:
+            if self._candidate is successor.process:
+                self._candidate = None
+            elif not successor.is_alive and self.held is None:  # a later save has ended it
                 return
-            self._candidate = None
-            if not has_loaded:
-                return announce(
-                    "not reloaded; the last good version goes on serving", level=WARNING
-                )
             for (method, subject), params in list(self.memory.items()):
                 if method == "subscriptions/listen":
                     successor.replayed.add(subject)
@@ -194,6 +240,9 @@ class _Relay:
             retired.retire()
             self.children = [child for child in self.children if child.is_alive] + [successor]
             self._announce()
+            held, self.held = self.held, None
+            for line in held or ():
+                self._pass_on(line)
         announce("reloaded")
 
     def _announce(self) -> None:
@@ -217,7 +266,8 @@ def main(options: Namespace) -> int:
 
     folders = watched_folders(options.targets)
     share_secret()
-    relay, ended = _Relay(claim_wire(), options.words_typed), threading.Event()
+    words = [*options.words_typed, "--", *options.arguments]
+    relay, ended = _Relay(claim_wire(), words), threading.Event()
 
     def follow_host() -> None:
         relay.forward_input()
@@ -238,29 +288,44 @@ def main(options: Namespace) -> int:
             child.process.terminate()
         raise
     finally:
-        relay.drop_candidate()
-    for child in relay.children:
-        child.end_input()
+        if relay.held is None:
+            relay.drop_candidate()
+    if relay.held is not None:  # the retiring child may be waiting for an answer
+        relay.child.end_input()
+    with relay.reloading:
+        for child in relay.children:
+            child.end_input()
     for child in relay.children:
         child.pump.join()
     return 0
 
 
-def _serve_as_child(is_first: bool, words: list[str]) -> int:
-    claim_wire()
-    options = parse(["run", *words])[1]
+class _Trial:
+    """Stands for the command in a process that only finds out whether the code loads."""
+
+    @staticmethod
+    def main(options: Namespace) -> None:
+        service = options.server._service
+        has_state = running.takeover or any(each.lifespans for each in service.family())
+        exit_now(_HAS_STATE if has_state else 0, runs_handlers=False)
+
+
+def _be_child(mode: str, words: list[str]) -> int:
+    command = TypedCommand(["run", *words])
+    command.module, command.only_looks = (run, False) if mode == "serve" else (_Trial, True)
     try:
-        server = load_server(options.targets, options)
-    except DefinitionError as error:
-        announce(report := str(blame(error, options)), level=ERROR)
-        flush_log()
-        if not is_first:
-            return 1
-        server = Server("mcpkit")  # a stand-in, so that the host stays until the next good save
-        server.tool(lambda: report, name="load_error", description="Why the server did not load.")
+        status = command.begin()
+    except (DefinitionError, SystemExit) as error:
+        status, command.failure = report(error), error
+    flush_log()
+    if status != 2 or mode != "serve":
+        return status
+    server = Server("mcpkit")  # a stand-in, so that the host stays until the next good save
+    about = "Why the server did not load."
+    server.tool(lambda: str(command.failure), name="load_error", description=about)
     serve_stdio(server._service)
     return 0
 
 
 if __name__ == "__main__":
-    raise SystemExit(_serve_as_child(sys.argv[1] == "1", sys.argv[2:]))
+    raise SystemExit(_be_child(sys.argv[1], sys.argv[2:]))

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from argparse import Namespace
 from contextlib import suppress
 from decimal import Decimal
-from importlib.util import find_spec
 from typing import Any
 
-from mcpkit._base.errors import DefinitionError, ProtocolError
+from mcpkit._base.errors import ProtocolError
 from mcpkit._base.json import JSON, encode_readable
 from mcpkit._base.log import ERROR, announce
 from mcpkit._cli.commands.list import type_text
 from mcpkit._cli.output import Output
-from mcpkit._cli.target import load_for_a_moment
 from mcpkit._functions.questions.question import ELICIT, SAMPLE
 from mcpkit._runtime.pending import Pending
-from mcpkit._server.targets import is_path, split_target
 from mcpkit.testing import Client
 
 
@@ -36,34 +32,8 @@ class _Terminal(Client):
             say(f"{params['level']}: {data if isinstance(data, str) else encode_readable(data)}")
 
 
-def connected(targets: list[str], options: Namespace) -> Client:
-    return _Terminal(load_for_a_moment(targets, options), answers=_answer)
-
-
-def split_words(options: Namespace, usage: str) -> tuple[list[str], str, dict[str, str]]:
-    """The targets, the name, and the arguments as text."""
-    words: list[str] = options.words
-    is_pair = ["=" in word and not os.path.isfile(split_target(word)[0]) for word in words]
-    first_pair = is_pair.index(True) if any(is_pair) else len(words)
-    if first_pair < (1 if options.plugins else 2) or not all("=" in w for w in words[first_pair:]):
-        raise DefinitionError(f"write: {usage}")
-    *targets, name = words[:first_pair]
-    if any(not _could_be_target(word) for word in targets[1:]):
-        raise DefinitionError(f"write: {usage}")
-    arguments: dict[str, str] = {}
-    for key, _, text in (pair.partition("=") for pair in words[first_pair:]):
-        if key in arguments:
-            raise DefinitionError(f"{key} is given twice; write a list as {key}=[1,2]")
-        arguments[key] = text
-    return targets, name, arguments
-
-
-def _could_be_target(word: str) -> bool:
-    place = split_target(word)[0]
-    top = place.partition(".")[0]
-    return (
-        is_path(place) or os.path.exists(top) or os.path.exists(f"{top}.py") or bool(find_spec(top))
-    )
+def connected(options: Namespace) -> Client:
+    return _Terminal(options.server, answers=_answer)
 
 
 def request(client: Client, method: str, **params: Any) -> JSON | None:

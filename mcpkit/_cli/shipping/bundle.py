@@ -7,24 +7,33 @@ import os
 import re
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from glob import escape, glob
+from importlib.metadata import Distribution, distributions
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from mcpkit._base.errors import DefinitionError, require_extra
 from mcpkit._base.json import JSON
 from mcpkit._base.log import log
 from mcpkit._cli.output import Output
 from mcpkit._cli.shipping.launch import run_words, scripts_among, variables_for_uv
-from mcpkit._cli.shipping.own_copy import zipped
-from mcpkit._cli.shipping.project import project_around, pythons_for
-from mcpkit._cli.shipping.trial import DidNotStart, bare_environment, try_out
+from mcpkit._cli.shipping.own_copy import installed_files, zipped
+from mcpkit._cli.shipping.project import installed_project, project_around, pythons_for
+from mcpkit._cli.shipping.trial import DidNotStart, bare_environment, settings_in, try_out
 from mcpkit._server.targets import is_path, split_target
+
+if TYPE_CHECKING:
+    from mcpkit._cli.shipping.sources import Sources
 
 _SECRET_OPTION = re.compile(r"credentials?|(.*_)?(token|secret|password|key)|headers")
 _SECRET_IN_A_URL = re.compile(r"(?i)://[^/]*@|[?&][\w-]*(key|token|secret|password|sig)[\w-]*=")
 _REMEDY = (
-    "A bundle has only the files that are packed, the dependencies in a PEP 723 header or "
-    "pyproject.toml, and the variables named by --env, which get their values here from yours."
+    "A bundle has only the server's code, the files that --include names, the dependencies in a "
+    "PEP 723 header or pyproject.toml, and the variables named by --env, which get their values "
+    "here from yours."
 )
 
 
@@ -32,38 +41,43 @@ def main(options: Namespace) -> int:
     for module in ("packaging", "pathspec", "uv"):
         require_extra("bundle", module, "packaging pathspec tomlkit uv")
     from mcpkit._cli.shipping.libraries import Libraries
-    from mcpkit._cli.shipping.manifest import manifest, starters
+    from mcpkit._cli.shipping.manifest import asked_for, manifest, starters
     from mcpkit._cli.shipping.sources import Sources
 
-    output, root = Output(), _root_of(options)
+    output, (root, installed) = Output.claim(), _root_of(options)
     _check(options)
-    project_folder, project = project_around(root)
-    sources, declared = Sources(root, project_folder), _declared(options.targets) or project
+    project_folder, project = (
+        (root, installed_project(installed)) if installed else project_around(root)
+    )
+    sources, declared = (
+        Sources(root, project_folder, project),
+        _declared(options.targets) or project,
+    )
     has_list = any((folder / "requirements.txt").exists() for folder in (root, project_folder))
     if "dependencies" not in declared and (
         has_list or "dependencies" in project.get("dynamic", ())
     ):
         log("requirements.txt and dynamic dependencies are not read; list them in a PEP 723 header")
-
-    def placed(path: str) -> str:
-        if not (real := Path(path).resolve()).is_relative_to(root):
-            raise DefinitionError(f"{path} is outside {root}, which is what gets packed")
-        if (name := real.relative_to(root).as_posix()) not in sources.files and real.is_file():
-            why = (
-                why for left, why in sources.left_out.items() if f"{name}/".startswith(f"{left}/")
-            )
-            raise DefinitionError(f"{path} is needed, but cannot be packed: {next(why, 'ignored')}")
-        return f"./{name}"
-
-    words = run_words(options, placed)
-    libraries = Libraries(declared, [n for n, _ in options.plugins])
-    files = starters(words, libraries)
-    files |= {f"server/{name}": data for name, data in sources.files.items()}
-    files |= {f"lib/{name}": data for name, data in libraries.files.items()}
-    served = _try_unpacked(files, options.env)
+    words = run_words(options, lambda path: f"./{sources.add_named(Path(path).resolve())}")
+    for path in _included(options.include, root):
+        sources.add_named(path)
+    home = Path.cwd() if installed else root
+    libraries = Libraries(declared, [name for name, _ in options.plugins], home)
+    files = {f"lib/{name}": data for name, data in libraries.files.items()}
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if installed:
+            sources.files |= installed_files(installed)
+        else:  # first where it is, to learn which files it needs
+            in_place = files | starters(words, libraries, str(root))
+            _add_needs(sources, _try_unpacked(in_place, folder, options.env)["needs"], root)
+        files = starters(words, libraries) | files
+        files |= {f"server/{name}": data for name, data in sorted(sources.files.items())}
+        served = _try_unpacked(files, folder, options.env)
     if options.output and not options.targets:  # or every API's bundle would be `openapi`
         served["serverInfo"]["name"] = Path(options.output).stem
-    described = manifest(served, project, libraries, options.env)
+    fields = settings_in(served["needs"])
+    asked = asked_for(options.env, fields, options.read_again(fields).settings)
+    described = manifest(served, project, libraries, asked)
     files["manifest.json"] = json.dumps(described, indent=2, ensure_ascii=False).encode()
     path = Path(options.output or f"{described['name']}.mcpb").expanduser().absolute()
     try:
@@ -75,8 +89,9 @@ def main(options: Namespace) -> int:
         "path": str(path),
         "bytes": path.stat().st_size,
         "manifest": described,
-        "files": list(sources.files),
-        "leftOut": sources.left_out,
+        "files": sorted(sources.files),
+        "leftOut": {} if installed else sources.left_out(),
+        "indexes": sorted({*libraries.indexes.values()}),
         "libraries": ["mcpkit", *sorted(libraries.packed, key=str.lower)],
         "installedByHost": libraries.for_uv,
     }
@@ -92,24 +107,54 @@ def _check(options: Namespace) -> None:
         raise DefinitionError("the name after --output must end in .mcpb")
     if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) for name in options.env):
         raise DefinitionError("write --env NAME, with no value: the host asks its user for that")
-    for _, settings in options.plugins:
-        for key, value in settings.items():
-            if _SECRET_OPTION.fullmatch(key) or _SECRET_IN_A_URL.search(value):
-                raise DefinitionError(
-                    f"the option {key} would be packed for all to read; have the server take it "
-                    "from a variable, and name that with --env"
-                )
+    pairs = [pair for _, settings in options.plugins for pair in settings.items()]
+    for word in options.arguments:
+        flag = word.partition("=")[0].lstrip("-") if word.startswith("-") else "after --"
+        pairs.append((flag.replace("-", "_"), word))
+    for key, value in pairs:
+        if _SECRET_OPTION.fullmatch(key) or _SECRET_IN_A_URL.search(value):
+            raise DefinitionError(
+                f"the option {key} would be packed for all to read; have the server take it "
+                "from a variable, and name that with --env"
+            )
 
 
-def _root_of(options: Namespace) -> Path:
-    """The first file's folder, or the one that holds its package. Without a file, this one."""
+def _included(patterns: list[str], root: Path) -> Iterator[Path]:
+    """Find what `--include` names, from the working folder or else from the server's."""
+    for pattern in map(os.path.expanduser, patterns):
+        places = (os.path.join(escape(str(folder)), pattern) for folder in (Path.cwd(), root))
+        found = next(filter(None, (glob(place, recursive=True) for place in places)), [])
+        if not (found := [pattern] if os.path.exists(pattern) else found):
+            raise DefinitionError(f"--include: there is no {pattern}")
+        yield from (Path(path).parent.resolve() / Path(path).name for path in sorted(found))
+
+
+def _add_needs(sources: Sources, needs: JSON, root: Path) -> None:
+    folders = (Path(folder).resolve() for folder in needs["folders"])
+    sources.search_path += [folder for folder in folders if folder.is_relative_to(root)]
+    for file in needs["files"]:
+        sources.add_named(Path(file).resolve())
+    for module in (*map(Path, needs["modules"]), *(root / name for name in list(sources.files))):
+        sources.add_code(module)
+    sources.add_declared_data()
+
+
+def _root_of(options: Namespace) -> tuple[Path, Distribution | None]:
+    """Give the folder of the first file or its package, and the installed package that it is of."""
     if not options.targets and not options.plugins:
         raise DefinitionError("give a file or module to bundle, or --plugin NAME")
-    for place in filter(is_path, (split_target(target)[0] for target in options.targets)):
+    places = [split_target(target)[0] for target in options.targets]
+    files = [place for place in places if is_path(place)]
+    if options.program and not files and (spec := find_spec(places[0].partition(".")[0])):
+        files = [spec.origin or ""]
+    for place in files:
         if not (file := Path(place).expanduser().resolve()).is_file():
             raise DefinitionError(f"no such file: {place}")
-        return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
-    return Path.cwd().resolve()
+        root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+        inside = file.relative_to(root).as_posix()
+        owners = (d for d in distributions(path=[str(root)]) if d.read_text("RECORD"))
+        return root, next((d for d in owners if inside in map(str, d.files or ())), None)
+    return Path.cwd().resolve(), None
 
 
 def _declared(targets: list[str]) -> JSON:
@@ -124,28 +169,28 @@ def _declared(targets: list[str]) -> JSON:
     }
 
 
-def _try_unpacked(files: dict[str, bytes], settings: list[str]) -> JSON:
-    """With nothing of this environment's packages, as on the colleague's machine."""
+def _try_unpacked(files: dict[str, bytes], folder: str, variables: list[str]) -> JSON:
+    """Start it with nothing of this environment's packages, as on the colleague's machine."""
     from uv import find_uv_bin
 
-    env = bare_environment() | {name: os.environ.get(name, "1") for name in settings}
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        Path(folder, "server").mkdir()
-        for name, data in files.items():
-            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_bytes(data)
-        command = [sys.executable, "-I", "-S", os.path.join(folder, "main.py")]
-        if "pyproject.toml" in files:
-            command = [find_uv_bin(), "run", "--quiet", "--directory", folder, "main.py"]
-            env = variables_for_uv() | env
-            # This Python may be the only one, and uv passes over a virtual environment's.
-            base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-            env["PATH"] = os.pathsep.join([os.path.dirname(base), *os.get_exec_path(env)])
-        try:
-            return try_out(command, env)
-        except DidNotStart as error:
-            said = str(error).replace(os.path.join(folder, "server", ""), "")
-            raise DefinitionError(f"the bundle does not start:\n{said}\n{_REMEDY}") from None
+    env = bare_environment() | {name: os.environ.get(name, "1") for name in variables}
+    Path(folder, "server").mkdir(exist_ok=True)
+    for name, data in files.items():
+        if not ((path := Path(folder, name)).exists() and name.startswith("lib/")):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+    command = [sys.executable, "-I", "-S", os.path.join(folder, "main.py")]
+    if "pyproject.toml" in files:
+        command = [find_uv_bin(), "run", "--quiet", "--directory", folder, "main.py"]
+        env = variables_for_uv() | env
+        # This Python may be the only one, and uv passes over a virtual environment's.
+        base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+        env["PATH"] = os.pathsep.join([os.path.dirname(base), *os.get_exec_path(env)])
+    try:
+        return try_out(command, env)
+    except DidNotStart as error:
+        said = str(error).replace(os.path.join(folder, "server", ""), "")
+        raise DefinitionError(f"the bundle does not start:\n{said}\n{_REMEDY}") from None
 
 
 def _print(report: JSON, output: Output) -> None:
@@ -154,11 +199,14 @@ def _print(report: JSON, output: Output) -> None:
         "Packed": [*report["files"], *report["libraries"]],
         "Left out": [f"{name} ({why})" for name, why in report["leftOut"].items()],
         "For the host to install, with uv": report["installedByHost"],
+        "From indexes that its user must reach": report["indexes"],
         "The host asks for": list(described.get("user_config", ())),
     }
     for title, lines in sections.items():
         if lines:
             output.line("\n  ".join([f"{title}:", *lines]))
+    if report["leftOut"]:
+        output.line("To pack a file that the server needs, name it with --include.")
     count = len(described["tools"])
     output.line(
         f"Wrote {report['path']}: {report['bytes'] / 1000:,.0f} kB, type "

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
+import re
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,10 @@ from mcpkit._cli.shipping import jsonc, toml
 from mcpkit._cli.shipping.hosts import Host
 
 _BOM = "\ufeff"
+#: Variables, headers, a program's own arguments, options, and URLs.
+_MAY_HOLD_A_SECRET = re.compile(
+    rb'(?i)\benv(ironment)?\b|headers|"--"|--option|://|key|token|secret|password|credential'
+)
 #: All that a file which cannot be read or edited raises.
 FAILURES = (OSError, ValueError, RecursionError)
 
@@ -28,6 +34,28 @@ def as_text(host: Host, name: str, entry: JSON) -> str:
     """A file with this entry alone, for the user to paste from."""
     put = toml.put if host.syntax == "toml" else jsonc.put
     return put("", [host.section, name], entry).strip()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other commands from changing a host's file between our read and our write."""
+    folder = path.resolve().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    if sys.platform == "win32":  # where a folder cannot be locked, and SQLite knows how to wait
+        import sqlite3
+
+        with closing(sqlite3.connect(Path(tempfile.gettempdir(), "mcpkit.lock"), 600)) as lock:
+            lock.execute("BEGIN EXCLUSIVE")
+            yield
+    else:
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
 
 
 class HostFile:
@@ -91,7 +119,6 @@ class HostFile:
         path, after = self._path, (self._bom + self._text).encode(errors="surrogateescape")
         if after == self._before:
             return False
-        path.parent.mkdir(parents=True, exist_ok=True)
         if self._before:
             backups = (path.with_name(f"{path.name}.bak{number or ''}") for number in range(10**6))
             _write(next(backup for backup in backups if not backup.exists()), self._before, path)
@@ -100,7 +127,7 @@ class HostFile:
 
 
 def _write(path: Path, data: bytes, like: Path) -> None:
-    """Atomically, with the permissions of `like`. A new file is private: it may hold secrets."""
+    """Write atomically, with the permissions of `like`, or privately if it may hold a secret."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:
@@ -108,7 +135,8 @@ def _write(path: Path, data: bytes, like: Path) -> None:
             file.flush()
             os.fsync(descriptor)
         if like.exists():
-            shutil.copymode(like, temporary)
+            mask = 0o700 if _MAY_HOLD_A_SECRET.search(data) else 0o777
+            os.chmod(temporary, like.stat().st_mode & mask)
             if sys.platform != "win32" and os.geteuid() == 0:
                 os.chown(temporary, like.stat().st_uid, like.stat().st_gid)
         os.replace(temporary, path)

@@ -33,6 +33,9 @@ class Host(NamedTuple):
     erases_unset: bool = False
     #: Whether a server inherits all the variables of the host's shell.
     passes_on_variables: bool = False
+    #: The names under which it loads no entry, and the variables that it takes out of one.
+    reserved_names: tuple[str, ...] = ()
+    dropped_variables: str = "(?!)"
 
     def entry(self, command: list[str], env: dict[str, str]) -> JSON:
         split = {"command": command[0], "args": command[1:]}
@@ -94,6 +97,7 @@ HOSTS = {
         r"\$\{(\w+(?::-[^}]*)?)\}",
         syntax="json",
         passes_on_variables=True,
+        reserved_names=("workspace", "computer-use"),
     ),
     "codex": Host(
         lambda: _folder("CODEX_HOME", ".codex") / "config.toml",
@@ -115,6 +119,13 @@ HOSTS = {
         syntax="json with comments",
         erases_unset=True,
         url_key="httpUrl",
+        dropped_variables=(
+            r"(?i)(BASH_)?ENV|CLASSPATH|ELECTRON_RUN_AS_NODE|DOTNET_STARTUP_HOOKS|RUBY(OPT|LIB)"
+            r"|PYTHON(PATH|STARTUP)|PERL5(OPT|LIB|DB)|(_FORCE_)?NODE_OPTIONS|NODE_(PATH|CLI_FLAGS)"
+            r"|LD_(PRELOAD|AUDIT|DEBUG|PROFILE|LIBRARY_PATH)|(JAVA_TOOL|_JAVA)_OPTIONS"
+            r"|DYLD_(INSERT_LIBRARIES|FORCE_FLAT_NAMESPACE|(FALLBACK_)?(LIBRARY|FRAMEWORK)_PATH)"
+            r"|CORECLR_(PROFILER_PATH|ENABLE_PROFILING)"
+        ),
     ),
     "opencode": Host(
         _opencode,

@@ -13,10 +13,11 @@ from mcpkit._base.errors import DefinitionError, require_extra
 from mcpkit._base.json import JSON
 from mcpkit._base.log import ERROR, announce, log
 from mcpkit._cli.output import Output
-from mcpkit._cli.shipping.host_file import FAILURES, HostFile, as_text, path_for
+from mcpkit._cli.shipping.host_file import FAILURES, HostFile, as_text, locked, path_for
 from mcpkit._cli.shipping.hosts import HOSTS, Host
 from mcpkit._cli.shipping.launch import launcher, run_words
-from mcpkit._cli.shipping.trial import DidNotStart, bare_environment, try_out
+from mcpkit._cli.shipping.trial import DidNotStart, bare_environment, settings_in, try_out
+from mcpkit._functions.settings import Setting, missing_text
 from mcpkit._server.targets import is_path, split_target
 
 _REMEDY = (
@@ -26,24 +27,26 @@ _REMEDY = (
 
 
 def main(options: Namespace) -> int:
-    output, host = Output(), HOSTS[options.host]
+    output, host = Output.claim(), HOSTS[options.host]
     found_name, entry, subject, proof = (_remote if options.url else _local)(host, options)
     name, path = _name(options, found_name), path_for(host, options.config)
     if options.print:
         output.line(as_text(host, name, entry))
         return 0
     try:
-        file = HostFile(host, path)
-        if file.servers.get(name) and subject not in host.words_of(file.servers[name]):
-            if not options.name:
-                announce(
-                    f"another server is called {name} in {path}; choose with --name", level=ERROR
-                )
-                return 1
-            file.remove(name)  # its environment is not ours to inherit
-        file.update(name, entry)
-        file.warn_if_too_loose()
-        changed = file.save()
+        with locked(path):
+            file = HostFile(host, path)
+            if file.servers.get(name) and subject not in host.words_of(file.servers[name]):
+                if not options.name:
+                    announce(
+                        f"another server is called {name} in {path}; choose with --name",
+                        level=ERROR,
+                    )
+                    return 1
+                file.remove(name)  # its environment is not ours to inherit
+            file.update(name, entry)
+            file.warn_if_too_loose()
+            changed = file.save()
     except FAILURES as error:
         announce(f"{path} is untouched, as it cannot be edited ({error}). Add this:", level=ERROR)
         output.line(as_text(host, name, entry))
@@ -58,6 +61,9 @@ def main(options: Namespace) -> int:
 
 
 def _name(options: Namespace, found: str) -> str:
+    if options.name in (reserved := HOSTS[options.host].reserved_names):
+        raise DefinitionError(f"{options.host} keeps that name for itself; give another --name")
+    found += "-server" * (found in reserved)
     if options.host != "codex":
         return str(options.name or found)
     if options.name and not re.fullmatch(r"[\w:@/.-]+", options.name, re.ASCII):
@@ -67,7 +73,17 @@ def _name(options: Namespace, found: str) -> str:
 
 def _remote(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
     """As `_local`. The server is not tried: it may want a sign-in, which is the host's to do."""
-    local = ("targets", "plugins", "env", "env_file", "read_only", "only", "exclude")
+    local = (
+        "targets",
+        "plugins",
+        "env",
+        "env_file",
+        "read_only",
+        "only",
+        "exclude",
+        "arguments",
+        "trace",
+    )
     if any(vars(options)[key] for key in local):
         raise DefinitionError("--url goes with no target, plugin, filter or variable")
     if host.remote is None:
@@ -100,43 +116,82 @@ def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
     env |= _variables(options)
     if _has_module_here(options.targets):
         env = _with_search_path(env, [os.getcwd()])
-    _check_expansions(host, options.host, command, env)
-    kept = _variables_already_there(host, options, subject)
+    _check_entry(host, options.host, command, env)
+    checked = set(env)
+    kept, fields = _variables_already_there(host, options, subject), options.fields
+    served: JSON | DefinitionError = {}
+    if fields is None and (options.undecided or not options.no_check):  # so ask the server
+        served, env, fields = _prove(host, command, env, kept)
+    if fields or options.undecided:
+        if isinstance(served, DefinitionError) and not fields:
+            raise served
+        env |= _given_settings(options, fields or [], kept | env)
+        served = {}
+    if not (served or options.no_check):
+        served, env, _ = _prove(host, command, env, kept)
+    _check_entry(host, options.host, [], {k: v for k, v in env.items() if k not in checked})
     if options.no_check:
         return untried_name, host.entry(command, env), subject, ""
-    served, env = _prove(host, command, env, kept)
+    if isinstance(served, DefinitionError):
+        raise served
     count = len(served["tools"])
     proof = f"It starts, and has {count} tool{'s' * (count != 1)}."
     return served["serverInfo"]["name"], host.entry(command, env), subject, proof
 
 
+def _given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> dict[str, str]:
+    """Give the settings from flags and from this shell as variables, and name those missing."""
+    typed = _variables(options)
+    given = {f.variable: text for f in fields if (text := f.given()) and f.variable not in typed}
+    given |= options.read_again(fields).settings
+    for field in fields:
+        text = given.get(field.variable) or entry.get(field.variable, "")
+        if field.is_path and text and not text.startswith(("[", "$", "{")):
+            paths = field.value_of(text)
+            paths = map(os.path.abspath, paths if isinstance(paths, list) else [paths])
+            given[field.variable] = ",".join(paths)
+    if missing := [f for f in fields if f.is_required and not (entry | given).get(f.variable)]:
+        problem = f"{missing_text(missing)}\nGive them here with --env, --env-file or their flags."
+        if not (options.no_check or options.print):
+            raise DefinitionError(problem)
+        log(problem)
+    return given
+
+
 def _prove(
     host: Host, command: list[str], env: dict[str, str], kept: JSON
-) -> tuple[JSON, dict[str, str]]:
-    """What it serves, and the variables with which it does."""
+) -> tuple[JSON | DefinitionError, dict[str, str], list[Setting]]:
+    """Give what it serves or why it does not, the variables with which, and its settings."""
+    fields: list[Setting] = []
 
-    def attempt(inherited: dict[str, str], own: dict[str, str]) -> tuple[JSON, dict[str, str]]:
+    def attempt(inherited: dict[str, str], own: dict[str, str]) -> JSON:
         expanded = {
             name: _as_the_host_reads(host, str(value)) for name, value in (kept | own).items()
         }
-        return try_out(command, inherited | expanded), own
+        try:
+            served = try_out(command, inherited | expanded)
+        except DidNotStart as error:
+            fields[:] = settings_in(error.needs) or fields
+            raise
+        fields[:] = settings_in(served["needs"])
+        return served
 
     try:
-        return attempt(bare_environment(), env)
+        return attempt(bare_environment(), env), env, fields
     except DidNotStart as error:
         problem = f"the entry does not start:\n{error}"
     if re.search("No module named|is not installed|no file, module or command", problem):
         # It is found here through the working folder, or through this shell's PYTHONPATH.
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        folders = [*map(os.path.abspath, inherited), os.getcwd()]
+        with_path = _with_search_path(env, [*map(os.path.abspath, inherited), os.getcwd()])
         with suppress(DidNotStart):
-            return attempt(bare_environment(), _with_search_path(env, folders))
+            return attempt(bare_environment(), with_path), with_path, fields
     if host.passes_on_variables:
         with suppress(DidNotStart):
-            found = attempt(dict(os.environ), env)
+            served = attempt(dict(os.environ), env)
             log(f"it needs the variables of this shell. Without them, {problem}\n{_REMEDY}")
-            return found
-    raise DefinitionError(problem if "the extra" in problem else f"{problem}\n{_REMEDY}")
+            return served, env, fields
+    return DefinitionError(problem + f"\n{_REMEDY}" * ("the extra" not in problem)), env, fields
 
 
 def _variables_already_there(host: Host, options: Namespace, subject: str) -> JSON:
@@ -190,7 +245,12 @@ def _with_search_path(env: dict[str, str], folders: list[str]) -> dict[str, str]
     return {**env, "PYTHONPATH": os.pathsep.join(filter(None, every))}
 
 
-def _check_expansions(host: Host, host_name: str, command: list[str], env: dict[str, str]) -> None:
+def _check_entry(host: Host, host_name: str, command: list[str], env: dict[str, str]) -> None:
+    """Refuse what the host would take out of an entry, or replace in it."""
+    for name in filter(re.compile(host.dropped_variables).fullmatch, env):
+        is_for_a_module = name == "PYTHONPATH"
+        remedy = "name a file, or install the package" if is_for_a_module else "use another name"
+        raise DefinitionError(f"{host_name} takes {name} out of an entry; {remedy}")
     if host.expands and (found := re.search(host.expands, "\n".join(command))):
         raise DefinitionError(f"{host_name} would expand the {found[0]} in this path or option")
     for name, value in env.items():

@@ -16,14 +16,14 @@ from pathlib import Path
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON
 from mcpkit._base.log import log
-from mcpkit._cli.shipping.own_copy import own_extras, own_wheel
+from mcpkit._cli.shipping.own_copy import own_extras, own_wheel, wheel_of
 from mcpkit._cli.shipping.project import header_of, name_in, others_in, pythons_for
 from mcpkit._server.targets import is_path, split_target
 
 #: How uv reaches packages on this machine. A host would not pass these on.
 _FOR_UV = re.compile(
     r"SSL_CERT_(FILE|DIR)|(HTTPS?|ALL|NO)_PROXY|UV_(NATIVE_TLS|SYSTEM_CERTS|OFFLINE|FIND_LINKS"
-    r"|(DEFAULT_|NO_)?INDEX|(EXTRA_)?INDEX_URL)",
+    r"|(DEFAULT_|NO_)?INDEX|(EXTRA_)?INDEX_URL|INDEX_\w+|KEYRING_PROVIDER|CONFIG_FILE|NO_CONFIG)",
     re.IGNORECASE,
 )
 
@@ -38,20 +38,28 @@ def run_words(options: Namespace, placed: Callable[[str], str]) -> list[str]:
     for name, settings in options.plugins:
         words += ["--plugin", name]
         for key, value in settings.items():
-            if _is_relative_path(key, value):
-                value = placed(_absolute(value))
-            elif os.path.isabs(value) and os.path.exists(value):
-                value = placed(value)
-            words += ["--option", f"{key}={value}"]
-    words += ["--read-only"] * options.read_only
-    return words + [f"--{flag}={v}" for flag in ("only", "exclude") for v in vars(options)[flag]]
+            words += ["--option", f"{key}={_placed_if_path(value, f'{key}=', placed)}"]
+    words += ["--program"] * options.program + ["--read-only"] * options.read_only
+    words += [f"--{flag}={v}" for flag in ("only", "exclude") for v in vars(options)[flag]]
+    if getattr(options, "trace", None):
+        words.append(f"--trace={_absolute(options.trace)}")
+    for number, word in enumerate(options.arguments):
+        start = word[: word.find("=") + 1] if word.startswith("-") else ""
+        words += ["--"] * (number == 0)
+        words.append(start + _placed_if_path(word.removeprefix(start), start, placed))
+    return words
+
+
+def _placed_if_path(value: str, start: str, placed: Callable[[str], str]) -> str:
+    is_path = _is_relative_path(start, value) or (os.path.isabs(value) and os.path.exists(value))
+    return placed(_absolute(value)) if is_path else value
 
 
 def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
-def _is_relative_path(key: str, value: str) -> bool:
+def _is_relative_path(start: str, value: str) -> bool:
     if value in (".", "..") or value.startswith(("./", "../", ".\\", "..\\", "~/")):
         return True
     if not os.path.exists(value) or os.path.isabs(value):
@@ -59,7 +67,7 @@ def _is_relative_path(key: str, value: str) -> bool:
     if os.path.isfile(value) and os.path.splitext(value)[1]:
         return True
     raise DefinitionError(
-        f"is {key}={value} the path of that name? Then write {key}=./{value}; "
+        f"is {start}{value} the path of that name? Then write {start}./{value}; "
         "if not, run this in another folder"
     )
 
@@ -88,6 +96,7 @@ def launcher(options: Namespace) -> tuple[list[str], dict[str, str]]:
     home = next(iter(scripts)).parent if scripts else own_wheel().parent
     words = [uv, "run", "--quiet", "--no-project", "--isolated", "--project", str(home)]
     if scripts:
+        _refuse_other_settings(home)
         words += ["--python", ",".join(dict.fromkeys(map(pythons_for, scripts.values())))]
         words += [word for script in scripts for word in ("--with-requirements", str(script))]
     else:
@@ -97,8 +106,25 @@ def launcher(options: Namespace) -> tuple[list[str], dict[str, str]]:
     return [*words, "mcpkit"], variables_for_uv()
 
 
+def _refuse_other_settings(home: Path) -> None:
+    """Refuse if uv would hear of an index in this folder, and not in the entry's own."""
+    for folder in () if os.environ.get("UV_CONFIG_FILE") else (Path.cwd(), *Path.cwd().parents):
+        if not home.is_relative_to(folder) and (folder / "uv.toml").exists():
+            raise DefinitionError(
+                f"the entry would not see the indexes in {folder / 'uv.toml'}; "
+                "name that file in UV_CONFIG_FILE"
+            )
+
+
 def variables_for_uv() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _FOR_UV.fullmatch(name)}
+    """Give the variables that tell uv of indexes, so that they hold in any folder."""
+    found = {name: value for name, value in os.environ.items() if _FOR_UV.fullmatch(name)}
+    found |= {name: _absolute(value) for name, value in found.items() if os.path.exists(value)}
+    for name in ("XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"):
+        folders = filter(None, os.environ.get(name, "").split(os.pathsep))
+        if any(Path(folder, "uv", "uv.toml").exists() for folder in folders):
+            found[name] = os.environ[name]
+    return found
 
 
 def lasting_uv() -> str | None:
@@ -124,7 +150,10 @@ def _url_of_mcpkit(scripts: dict[Path, JSON]) -> str | None:
 
 
 def _installed_here() -> Iterator[str]:
-    """The flags with which uv makes this environment again, less mcpkit."""
+    """Give the flags with which uv makes this environment again, less mcpkit.
+
+    Nothing says which index a package came from, so each is kept as a wheel of its own.
+    """
     for name, found in {d.name: d for d in reversed(list(distributions()))}.items():
         origin = json.loads(found.read_text("direct_url.json") or "{}")
         url, vcs = origin.get("url"), origin.get("vcs_info")
@@ -134,4 +163,4 @@ def _installed_here() -> Iterator[str]:
             url += f"#subdirectory={origin['subdirectory']}"
         if name_in(name) != "mcpkit":
             yield "--with-editable" if origin.get("dir_info", {}).get("editable") else "--with"
-            yield f"{name} @ {url}" if url else f"{name}=={found.version}"
+            yield f"{name} @ {url or wheel_of(found).as_uri()}"

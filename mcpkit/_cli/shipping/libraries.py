@@ -15,7 +15,7 @@ from uv import find_uv_bin
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON
-from mcpkit._cli.shipping.own_copy import own_extras, own_files, own_wheel
+from mcpkit._cli.shipping.own_copy import installed_files, own_extras, own_files, own_wheel
 from mcpkit._cli.shipping.project import name_in, others_in, pythons_for
 
 _CORE = ("typing_extensions", "docstring_parser")
@@ -26,7 +26,9 @@ _ONLY_PURE = ("--python-platform", "wasm32-pyodide2024")
 class Libraries:
     """For every system and every Python that the server runs on, not just for this one."""
 
-    def __init__(self, declared: JSON, plugins: list[str]) -> None:
+    def __init__(self, declared: JSON, plugins: list[str], home: Path) -> None:
+        """`home` is the folder whose settings for uv hold."""
+        self._home = home
         self.pythons = pythons_for(declared)
         allowed = SpecifierSet(self.pythons)
         minors = [n for n in range(10, 100) if f"3.{n}.0" in allowed or f"3.{n}.99" in allowed]
@@ -41,6 +43,8 @@ class Libraries:
         #: Each with its version. Those in `for_uv` are not packed.
         self.packed: list[str] = []
         self.for_uv: list[str] = []
+        #: For each of those that does not come from PyPI, the URL of its index.
+        self.indexes: dict[str, str] = {}
         wanted, extras = _wanted(declared, plugins)
         if extras or {*map(name_in, wanted)} - {*map(name_in, _CORE)}:
             with TemporaryDirectory() as folder:
@@ -52,39 +56,51 @@ class Libraries:
         """From this environment, so that a plain server needs no network."""
         for found in map(distribution, _CORE):
             self.packed.append(f"{found.name}=={found.version}")
-            for path in found.files or ():
-                if path.suffix != ".pyc" and path.name not in ("direct_url.json", "RECORD"):
-                    self.files[path.as_posix()] = path.read_binary()
+            self.files |= installed_files(found)
 
     def _fetch(self, wanted: list[str], extras: list[str], folder: Path) -> None:
         ours = f"mcpkit[{','.join(extras)}] @ {own_wheel(folder).as_uri()}"
         version = ("--python-version", self._oldest)
         flags = ["--universal", "--no-header", "--no-annotate", "--no-emit-package", "mcpkit"]
-        done = _uv(["compile", *version, *flags, "-"], [ours, *wanted], folder)
+        flags += ["--emit-index-annotation"]
+        done = _uv(["compile", *version, *flags, "-"], [ours, *wanted], self._home)
         if done.returncode:
             raise DefinitionError(
                 f"its dependencies cannot be resolved:\n{indent(done.stderr, '    ')}"
             )
-        pinned = done.stdout.splitlines()
+        origins = dict(re.findall(r"(?m)^([^\s#].*)(?:\n\s+# from (\S+))?", done.stdout))
+        pinned = list(origins)
         everywhere = [re.split(r"\s+;", line)[0] for line in pinned]
         from_source = [name_in(line) for line in everywhere if "@" in line and line[-4:] != ".whl"]
-        flags = ["--no-deps", "--target", "lib", "--only-binary", ":all:"]
-        built = [f"--no-binary={name}" for name in from_source]
         lib = folder / "lib"
+        flags = ["--no-deps", "--target", str(lib), "--only-binary", ":all:"]
+        built = [f"--no-binary={name}" for name in from_source]
         done = _uv(
-            ["install", *version, *_ONLY_PURE, *flags, *built, "-r", "-"], everywhere, folder
+            ["install", *version, *_ONLY_PURE, *flags, *built, "-r", "-"], everywhere, self._home
         )
         wheels = [found.read_text("WHEEL") or "" for found in distributions(path=[str(lib)])]
         if done.returncode or not all("-none-any" in wheel for wheel in wheels):
             for line in (line for line in pinned if "@ file:" in line):
                 raise DefinitionError(f"the host would have to install {line}, which is only here")
             self.for_uv = pinned
+            for line, origin in origins.items():
+                if "@" not in line and not re.match(r"https://pypi\.org/", origin):
+                    self.indexes[name_in(line)] = _index_for_others(line, origin)
             return
         self.packed = [f"{found.name}=={found.version}" for found in distributions(path=[str(lib)])]
         for path in sorted(filter(Path.is_file, lib.rglob("*"))):
             name = path.relative_to(lib).as_posix()
             if not re.match(r"bin/|Scripts/|\.lock|.*/(direct_url\.json|RECORD)$", name):
                 self.files[name] = path.read_bytes()
+
+
+def _index_for_others(requirement: str, origin: str) -> str:
+    """Give an index's URL without its credentials, or refuse one that only this machine has."""
+    if not re.match(r"https?://", origin):
+        raise DefinitionError(
+            f"the host would have to install {requirement}, which is in no index that it can reach"
+        )
+    return re.sub(r"//[^/]*@", "//", origin)
 
 
 def _wanted(declared: JSON, plugins: list[str]) -> tuple[list[str], list[str]]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 
 from mcpkit._base.json import JSON
 from mcpkit._cli.shipping.libraries import Libraries
+from mcpkit._functions.settings import Setting
 
 ENTRY_POINT = "main.py"
 _MAIN = '''"""Starts the server in `server`, with the libraries in `lib`."""
@@ -19,7 +21,7 @@ if __name__ == "__main__":
         sys.exit("This server needs Python 3.10 or later, not " + sys.version)
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [os.path.join(here, "lib")] + [path for path in sys.path if path != here]
-    sys.path.append(os.path.join(here, "server"))
+    sys.path.append(os.path.join(here, {folder!a}))
     os.chdir(sys.path[-1])
 
     from mcpkit._cli import main
@@ -33,17 +35,60 @@ override-dependencies = ["mcpkit; python_version < '0'"]
 """
 
 
-def starters(words: list[str], libraries: Libraries) -> dict[str, bytes]:
-    files = {ENTRY_POINT: _MAIN.format(words=["run", *words])}
+def starters(words: list[str], libraries: Libraries, folder: str = "server") -> dict[str, bytes]:
+    files = {ENTRY_POINT: _MAIN.format(words=["run", *words], folder=folder)}
     if libraries.for_uv:
         project = {"name": "mcpkit-bundle", "version": "0", "requires-python": libraries.pythons}
         fields = {**project, "dependencies": libraries.for_uv}
         lines = [f"{key} = {json.dumps(value, indent=4)}\n" for key, value in fields.items()]
         files["pyproject.toml"] = "".join(["[project]\n", *lines, _NEVER_FETCH_MCPKIT])
+        files["pyproject.toml"] += _pinned_to_indexes(libraries.indexes)
     return {name: text.encode() for name, text in files.items()}
 
 
-def manifest(served: JSON, project: JSON, libraries: Libraries, settings: list[str]) -> JSON:
+def _pinned_to_indexes(indexes: dict[str, str]) -> str:
+    """Tie each package to the index that it came from, so that no namesake can take its place."""
+    names = {url: f"index-{n}" for n, url in enumerate(dict.fromkeys(indexes.values()), 1)}
+    lines = ["", "[tool.uv.sources]"] * bool(indexes)
+    lines += [f'"{package}" = {{ index = "{names[url]}" }}' for package, url in indexes.items()]
+    for url, name in names.items():
+        lines += ["", "[[tool.uv.index]]", f'name = "{name}"', f"url = {json.dumps(url)}"]
+        lines += ["explicit = true"]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def asked_for(variables: list[str], fields: list[Setting], given: dict[str, str]) -> JSON:
+    """Make `user_config`, by variable. What is `given` becomes a default."""
+    asked = {"type": "string", "required": True, "sensitive": True}
+    config = {
+        name: {**asked, "title": name, "description": f"The server reads this as {name}."}
+        for name in variables
+    }
+    return config | {field.variable: _option(field, given.get(field.variable)) for field in fields}
+
+
+def _option(field: Setting, given: str | None) -> JSON:
+    kind = {"boolean": "boolean", "integer": "number", "number": "number"}.get(field.type or "")
+    if field.is_path and not kind and field.type == "string":
+        is_folder = re.search(r"dir|folder|root|repo|home", field.name)
+        kind = "directory" if is_folder else "file" if "file" in field.name else None
+    about = field.schema.get("description", f"The server reads this as {field.variable}.")
+    if choices := field.schema.get("enum"):
+        about += f" One of: {', '.join(map(str, choices))}."
+    about += " Put commas between several." * (field.type == "array")
+    option: JSON = {"type": kind or "string", "title": field.name.replace("_", " ").capitalize()}
+    option |= {"description": about, "required": field.is_required, "sensitive": field.is_secret}
+    text = given or field.default_text
+    if text and not (field.is_path and os.path.isabs(text)):  # that would be the author's own
+        is_typed = kind in ("boolean", "number")
+        option["default"] = json.loads(str(field.value_of(text)).lower()) if is_typed else text
+    limits = {"min": "minimum", "max": "maximum"}.items() if kind == "number" else ()
+    return option | {
+        key: field.schema[keyword] for key, keyword in limits if keyword in field.schema
+    }
+
+
+def manifest(served: JSON, project: JSON, libraries: Libraries, settings: JSON) -> JSON:
     """`served` is what the server said of itself. Its project fills in what it did not."""
     info = served["serverInfo"]
     version = info["version"] if info["version"] != "0.0.0" else project.get("version", "0.0.0")
@@ -66,15 +111,11 @@ def manifest(served: JSON, project: JSON, libraries: Libraries, settings: list[s
         "prompts_generated": "prompts" in served["capabilities"],
     }
     if settings:
-        asked = {"type": "string", "required": True, "sensitive": True}
-        found["user_config"] = {
-            name: {**asked, "title": name, "description": f"The server reads this as {name}."}
-            for name in settings
-        }
+        found["user_config"] = settings
     return found
 
 
-def _server(needs_uv: bool, settings: list[str]) -> JSON:
+def _server(needs_uv: bool, settings: JSON) -> JSON:
     config: JSON = {"command": "uv", "args": ["run", "--directory", "${__dirname}", ENTRY_POINT]}
     if not needs_uv:
         config = {"command": "python3", "args": [f"${{__dirname}}/{ENTRY_POINT}"]}

@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import hashlib
 import io
+import os
+import re
 import zipfile
 from collections.abc import Iterable
-from importlib.metadata import PackageNotFoundError, distribution
+from importlib.metadata import Distribution, PackageNotFoundError, distribution
 from pathlib import Path
 
 from mcpkit import __version__
@@ -15,6 +17,8 @@ from mcpkit._base.errors import DefinitionError
 from mcpkit._server.data_folder import users_folder
 
 _INFO = f"mcpkit-{__version__}.dist-info"
+#: How a script starts, and a binary of Linux or macOS.
+_PROGRAMS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
 def own_files() -> dict[str, bytes]:
@@ -39,14 +43,37 @@ def own_extras(wanted: Iterable[str]) -> list[str]:
 
 def own_wheel(folder: Path | None = None) -> Path:
     """By default in the user's data folder, named after its content, where it can stay for good."""
-    files = own_files()
+    return _wheel(own_files(), _INFO, "py3-none-any", folder)
+
+
+def installed_files(found: Distribution) -> dict[str, bytes]:
+    """Read the files of an installed package, less those that its installer has made."""
+    made = ("direct_url.json", "RECORD", "INSTALLER", "REQUESTED")
+    paths = (path for path in found.files or () if path.parts[0] != ".." and path.suffix != ".pyc")
+    return {path.as_posix(): path.read_binary() for path in paths if path.name not in made}
+
+
+def wheel_of(found: Distribution) -> Path:
+    """Make a wheel of an installed package, in the user's data folder."""
+    files = installed_files(found)
+    info = next(
+        name for name in files if name.endswith(".dist-info/WHEEL") and name.count("/") == 1
+    )
+    tags = [tag.split("-") for tag in re.findall(r"(?m)^Tag: (\S+)", files[info].decode())]
+    tag = "-".join(".".join(dict.fromkeys(parts)) for parts in zip(*tags, strict=True))
+    return _wheel(files, info.removesuffix("/WHEEL"), tag, None)
+
+
+def _wheel(files: dict[str, bytes], info: str, tag: str, folder: Path | None) -> Path:
     record = "".join(f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in files.items())
-    files[f"{_INFO}/RECORD"] = f"{record}{_INFO}/RECORD,,\n".encode()
+    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
     folder = folder or users_folder() / "wheels" / hashlib.sha256(record.encode()).hexdigest()[:12]
-    path = folder / f"mcpkit-{__version__}-py3-none-any.whl"
+    path = folder / f"{info.removesuffix('.dist-info')}-{tag}.whl"
     if not zipfile.is_zipfile(path):
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(zipped(files))
+        draft = path.with_suffix(f".{os.getpid()}")  # another install may be writing it too
+        draft.write_bytes(zipped(files))
+        draft.replace(path)
     return path
 
 
@@ -55,7 +82,7 @@ def zipped(files: dict[str, bytes]) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in files.items():
             member = zipfile.ZipInfo(name)
-            member.external_attr = (0o100755 if data.startswith(b"#!") else 0o100644) << 16
+            member.external_attr = (0o100755 if data.startswith(_PROGRAMS) else 0o100644) << 16
             archive.writestr(member, data, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from importlib.metadata import Distribution
 from pathlib import Path
+from typing import Any
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON
@@ -28,12 +30,35 @@ def project_around(folder: Path) -> tuple[Path, JSON]:
     for around in (folder, *folder.parents):
         if (path := around / "pyproject.toml").is_file():
             whole = _parsed(path.read_text("utf-8-sig"), path)
-            return around, _checked(
-                {**whole.get("project", {}), "tool": whole.get("tool", {})}, path
-            )
+            backend = whole.get("build-system", {}).get("build-backend", "setuptools")
+            tool = {**whole.get("tool", {})}
+            tool["uv"] = {**_of_workspace(around), **tool.get("uv", {})}
+            table = {**whole.get("project", {}), "tool": tool, "backend": backend}
+            return around, _checked(table, path)
         if (around / ".git").exists() or around == Path.home():
             break
     return folder, {}
+
+
+def _of_workspace(member: Path) -> JSON:
+    """Give the table `tool.uv` of the workspace around a project, whose sources hold for it."""
+    for path in filter(Path.is_file, (folder / "pyproject.toml" for folder in member.parents)):
+        table = _parsed(path.read_text("utf-8-sig"), path).get("tool", {}).get("uv", {})
+        return table if "workspace" in table else {}
+    return {}
+
+
+def installed_project(found: Distribution) -> JSON:
+    """Give the table `project` from which an installed package was built."""
+    about: Any = found.metadata
+    author = about.get("Author") or about.get("Author-email", "").partition("<")[0].strip()
+    return {
+        "version": found.version,
+        "description": about.get("Summary", ""),
+        "authors": [{"name": author}] if author else [],
+        "requires-python": about.get("Requires-Python", ""),
+        "dependencies": [r for r in found.requires or () if not re.search(r";.*\bextra ==", r)],
+    }
 
 
 def _parsed(text: str, path: Path) -> JSON:
@@ -60,7 +85,9 @@ def others_in(table: JSON) -> list[str]:
     others = [each for each in table.get("dependencies", ()) if name_in(each) != "mcpkit"]
     # Looked up in the usual place, a private package's name could be a stranger's.
     moved = {*map(name_in, for_uv.get("sources", ()))} & {*map(name_in, others)}
-    if moved or (others and for_uv.keys() & {"index", "index-url", "extra-index-url"}):
+    if moved or (
+        others and for_uv.keys() & {"index", "index-url", "extra-index-url", "find-links"}
+    ):
         raise DefinitionError(
             "the sources or indexes under tool.uv cannot be followed; write NAME @ URL instead"
         )

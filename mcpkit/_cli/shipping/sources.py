@@ -1,22 +1,28 @@
-"""Which of a project's files go into a bundle. A secret never does."""
+"""Which of a project's files go into a bundle: its code, and what it names. A secret never does."""
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import zipfile
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from mcpkit._base.errors import DefinitionError
+from mcpkit._base.json import JSON
 
 MAX_FILES, MAX_BYTES = 5000, 100 * 2**20
 _IGNORE_FILES = (".gitignore", ".mcpbignore")
 #: Nobody would look for these in a bundle, so they are left out without a word.
 _LITTER = ("__pycache__", "*.pyc", "*.egg-info", "*.mcpb", ".DS_Store", ".*_cache", *_IGNORE_FILES)
+_MADE_BY_RUNNING = re.compile(r"\.(db|sqlite3?|duckdb|log)(-wal|-shm|-journal)?$", re.IGNORECASE)
+_NOT_NAMED = "nothing names it"
 #: By a name in lower case, which may be that of a backup.
 _SECRET = re.compile(
     r"(.*\.(env|key|der|p8|p12|pfx|ppk|jks|keystore|kdbx|gpg|tfstate|tfvars)|(.*\.)?env\..*"
@@ -32,46 +38,163 @@ _PRIVATE_KEY = re.compile(
 
 
 class Sources:
-    """The files under `root`, and for each one that is left out, why."""
+    """The files that are packed, by their paths below `root`."""
 
-    def __init__(self, root: Path, project: Path) -> None:
-        if root == Path.home() or root in Path.home().parents:
-            raise DefinitionError(f"all of {root} would be packed; give the server its own folder")
+    def __init__(self, root: Path, project_folder: Path, project: JSON) -> None:
         self.files: dict[str, bytes] = {}
-        self.left_out: dict[str, str] = {}
-        self._root, self._size = root, 0
+        #: Where an import may find a module of the server's own.
+        self.search_path = [root]
+        self._root, self._project_folder, self._project = root, project_folder, project
+        self._refused: dict[Path, str] = {}
+        self._packages: set[Path] = set()
+        self._seen: set[Path] = set()
+        self._size = 0
         top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
-        top = top if top and top != Path.home() else project  # one of dotfiles may ignore it all
-        above = [folder for folder in reversed(root.parents) if folder.is_relative_to(top)]
-        self._walk(root, [(folder, _ignored_in(folder)) for folder in above])
+        # A repository of dotfiles may ignore it all.
+        self._top = top if top and top != Path.home() else min(project_folder, root)
+        self._ignored_in = cache(_ignored_in)
 
-    def _walk(self, folder: Path, ignores: list[tuple[Path, GitIgnoreSpec]]) -> None:
-        ignores = [*ignores, (folder, _ignored_in(folder))]
+    def add_named(self, path: Path) -> str:
+        """Pack a file or a folder that the author has named, or refuse. Give its name."""
+        if not path.is_relative_to(self._root):
+            raise DefinitionError(f"{path} is outside {self._root}, which is what gets packed")
+        if path.is_dir():
+            for inner in self._walk(path):
+                self._add(inner)
+        elif path.exists() and not self._add(path, is_named=True):
+            raise DefinitionError(f"{path} is needed, but cannot be packed: {self._refused[path]}")
+        return path.relative_to(self._root).as_posix()
+
+    def add_code(self, path: Path) -> None:
+        """Pack a module of the server's own, with its package and all that they import."""
+        waiting = [path]
+        while waiting:
+            path = waiting.pop()
+            if path.suffix == ".py" and path.is_relative_to(self._root) and path not in self._seen:
+                self._seen.add(path)
+                if self._add(path):
+                    waiting += [*self._imported_by(path), *self._rest_of_package(path)]
+
+    def add_declared_data(self) -> None:
+        """Pack the further files that hatch would put into the project's wheel."""
+        build = self._project.get("tool", {}).get("hatch", {}).get("build", {})
+        for table in (build, build.get("targets", {}).get("wheel", {})):
+            for key in ("include", "only-include", "force-include", "artifacts"):
+                self._add_matching(self._project_folder, table.get(key, ()))
+
+    def left_out(self) -> dict[str, str]:
+        """Say why each other file is not packed. A folder of such files is named once."""
+        used = {self._root / parent for name in self.files for parent in Path(name).parents}
+        paths = (path for folder in used | {self._root} for path in folder.iterdir())
+        return {
+            name: self._refused.get(path) or self._reason_against(path) or _NOT_NAMED
+            for path in sorted(paths)
+            if (name := path.relative_to(self._root).as_posix()) not in self.files
+            and path not in used
+            and not _is_litter(path)
+        }
+
+    def _imported_by(self, path: Path) -> Iterator[Path]:
+        with suppress(SyntaxError, ValueError):  # the trial says so, if the server needs it
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                folders, names = [path.parent, *self.search_path], []
+                if isinstance(node, ast.Import):
+                    names = [alias.name for alias in node.names]
+                elif isinstance(node, ast.ImportFrom):
+                    folders = [*path.parents][node.level - 1 : node.level] or folders
+                    names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
+                for place, name in ((folder, name) for folder in folders for name in names):
+                    for part in filter(None, name.split(".")):
+                        place /= part
+                        files = (place / "__init__.py", place.with_suffix(".py"))
+                        yield from filter(Path.is_file, files)
+
+    def _rest_of_package(self, path: Path) -> list[Path]:
+        """List the other modules of its package, and pack the data that the project declares."""
+        folders = [folder for folder in path.parents if folder.is_relative_to(self._root)]
+        packages = [folder for folder in folders[:-1] if (folder / "__init__.py").exists()]
+        if not packages or packages[-1] in self._packages:
+            return []
+        self._packages.add(package := packages[-1])
+        files = list(self._walk(package))
+        if self._project.get("backend", "setuptools").startswith("setuptools"):
+            table = self._project.get("tool", {}).get("setuptools", {}).get("package-data", {})
+            for folder in {file.parent for file in files}:
+                name = ".".join(folder.relative_to(package.parent).parts)
+                self._add_matching(folder, [*table.get("*", ()), *table.get(name, ())])
+        else:  # the other backends take all of a package
+            for file in files:
+                if not _MADE_BY_RUNNING.search(file.name):
+                    self._add(file)
+        return files
+
+    def _add_matching(self, folder: Path, patterns: Iterable[str]) -> None:
+        for path in (path for each in patterns for path in folder.glob(each.strip("/"))):
+            if path.is_relative_to(self._root) and ".." not in path.parts:
+                for file in self._walk(path) if path.is_dir() else [path]:
+                    self._add(file)
+
+    def _walk(self, folder: Path) -> Iterator[Path]:
         for path in sorted(folder.iterdir()):
-            name = path.relative_to(self._root).as_posix()
-            if any(fnmatch(path.name, pattern) for pattern in _LITTER):
-                continue
-            if reason := _reason_against(path, Path(name), ignores):
-                self.left_out[name] = reason
-            elif path.is_dir():
-                self._walk(path, ignores)
-            else:
-                self._add(name, path)
+            if not (_is_litter(path) or self._reason_against(path, below=folder)):
+                yield from self._walk(path) if path.is_dir() else [path]
 
-    def _add(self, name: str, path: Path) -> None:
-        self._size += path.stat().st_size
-        if self._size > MAX_BYTES or len(self.files) >= MAX_FILES:
-            raise DefinitionError(
-                f"{self._root} has over {MAX_FILES:,} files or {MAX_BYTES >> 20} MB, at {name}; "
-                "list in .mcpbignore what the server does not need"
-            )
-        data = path.read_bytes()
-        if _PRIVATE_KEY.search(data.replace(b"\0", b"")):  # in UTF-16 too
-            self.left_out[name] = "it holds a private key"
-        elif any(_is_secret(Path(member)) for member in _members_of(path)):
-            self.left_out[name] = "an archive that may hold secrets"
-        else:
-            self.files[name] = data
+    def _add(self, path: Path, is_named: bool = False) -> bool:
+        """Pack a file, unless there is a reason against it."""
+        if (name := path.relative_to(self._root).as_posix()) in self.files:
+            return True
+        reason = self._reason_against(path, is_named=is_named)
+        if not reason:
+            self._size += path.stat().st_size
+            if self._size > MAX_BYTES or len(self.files) >= MAX_FILES:
+                raise DefinitionError(
+                    f"the bundle would have over {MAX_FILES:,} files or {MAX_BYTES >> 20} MB, at "
+                    f"{name}; list in .mcpbignore what the server does not need"
+                )
+            data = path.read_bytes()
+            if _PRIVATE_KEY.search(data.replace(b"\0", b"")):  # in UTF-16 too
+                reason = "it holds a private key"
+            elif any(_is_secret(Path(member)) for member in _members_of(path)):
+                reason = "an archive that may hold secrets"
+            else:
+                self.files[name] = data
+                return True
+        self._refused[path] = reason
+        return False
+
+    def _reason_against(
+        self, path: Path, below: Path | None = None, is_named: bool = False
+    ) -> str | None:
+        """Look at a path and its folders. One that `is_named` may be hidden or ignored."""
+        if not path.is_dir() and _is_secret(path.relative_to(self._root)):
+            return "it may hold secrets"
+        inside = path.relative_to(start := below or self._root)
+        for step in (start.joinpath(*inside.parts[: n + 1]) for n in range(len(inside.parts))):
+            name, is_folder = step.name.lower(), step.is_dir()
+            if step.is_symlink() or not (is_folder or step.is_file()):
+                return "a link or a special file"
+            if is_named:
+                continue
+            marks = (step / "pyvenv.cfg", step / "conda-meta")
+            if name in ("node_modules", "site-packages") or any(map(os.path.exists, marks)):
+                return "installed packages"
+            if name.startswith(".") or name.endswith(".git"):
+                return "hidden"
+            if self._is_ignored(step, is_folder):
+                return "ignored"
+        return None
+
+    def _is_ignored(self, path: Path, is_folder: bool) -> bool:
+        for folder in path.parents:  # the nearest file that speaks of it decides
+            if folder.is_relative_to(self._top):
+                inside = path.relative_to(folder).as_posix() + "/" * is_folder
+                if (verdict := self._ignored_in(folder).check_file(inside).include) is not None:
+                    return bool(verdict)
+        return False
+
+
+def _is_litter(path: Path) -> bool:
+    return any(fnmatch(path.name, pattern) for pattern in _LITTER)
 
 
 def _members_of(path: Path) -> list[str]:
@@ -93,24 +216,3 @@ def _ignored_in(folder: Path) -> GitIgnoreSpec:
     paths = filter(Path.is_file, (folder / name for name in (".git/info/exclude", *_IGNORE_FILES)))
     lines = [line for path in paths for line in path.read_text("utf-8-sig", "replace").splitlines()]
     return GitIgnoreSpec.from_lines(lines)
-
-
-def _reason_against(
-    path: Path, inside: Path, ignores: list[tuple[Path, GitIgnoreSpec]]
-) -> str | None:
-    name, is_folder = path.name.lower(), path.is_dir()
-    if path.is_symlink() or not (is_folder or path.is_file()):
-        return "a link or a special file"
-    if not is_folder and _is_secret(inside):
-        return "it may hold secrets"
-    if name == "node_modules" or any(
-        os.path.exists(path / m) for m in ("pyvenv.cfg", "conda-meta")
-    ):
-        return "installed packages"
-    if name.startswith(".") or name.endswith(".git"):
-        return "hidden"
-    for folder, spec in reversed(ignores):  # the nearest file that speaks of it decides
-        verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
-        if verdict is not None:
-            return "ignored" if verdict else None
-    return None

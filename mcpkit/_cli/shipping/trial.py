@@ -14,7 +14,9 @@ from textwrap import indent
 from typing import IO, Any
 
 from mcpkit._base.json import JSON
+from mcpkit._cli import TRIAL
 from mcpkit._features.discovery import all_pages
+from mcpkit._functions.settings import Setting
 from mcpkit._runtime.pending import run_to_end
 
 #: All that the official SDKs let a server inherit, on POSIX and on Windows.
@@ -32,18 +34,24 @@ _LINES_SHOWN = 20
 class DidNotStart(Exception):
     """Its text is what the server said, or else what it did."""
 
+    def __init__(self, text: str = "", needs: JSON | None = None) -> None:
+        super().__init__(text)
+        #: What the server had said that it needs, if it got that far.
+        self.needs = needs or {}
+
 
 def bare_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in _INHERITED if name in os.environ}
 
 
 def try_out(command: list[str], env: Mapping[str, str]) -> JSON:
-    """In an empty folder. Gives the result of `initialize`, with `tools` added."""
+    """Start it in an empty folder. Give the result of `initialize`, with `tools` and `needs`."""
     env = {**env, "MCPKIT_TASKS_WORKERS": "0"}  # it must not begin the real server's queued tasks
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         tempfile.TemporaryFile() as log,
     ):
+        env[TRIAL] = report = os.path.join(folder, ".needs")
         try:
             pipe = subprocess.PIPE
             server = subprocess.Popen(
@@ -53,15 +61,27 @@ def try_out(command: list[str], env: Mapping[str, str]) -> JSON:
             raise DidNotStart(f"{command[0]}: {error}") from None
         assert server.stdin and server.stdout
         try:
-            return _Conversation(server.stdin, server.stdout).survey()
+            return {**_Conversation(server.stdin, server.stdout).survey(), "needs": _read(report)}
         except DidNotStart as error:
             problem = str(error)
         finally:
             _end(server)
+        needs = _read(report)
         log.seek(0)
         said = log.read().decode(errors="replace").strip().splitlines()[-_LINES_SHOWN:]
     lines = [*said, problem] if problem else said or [f"it ended with status {server.returncode}"]
-    raise DidNotStart(indent("\n".join(line.removeprefix("mcpkit: ") for line in lines), "    "))
+    text = "\n".join(line.removeprefix("mcpkit: ") for line in lines)
+    raise DidNotStart(indent(text, "    "), needs)
+
+
+def _read(report: str) -> JSON:
+    with suppress(OSError, ValueError), open(report, "rb") as file:
+        return dict(json.load(file))
+    return {}
+
+
+def settings_in(needs: JSON) -> list[Setting]:
+    return [Setting(*field) for field in needs.get("settings", ())]
 
 
 def _end(server: subprocess.Popen[bytes]) -> None:

@@ -78,3 +78,4 @@ def setup(
     tools = Tools(source, writer, sender, secrets, output_schemas)
     tools.add(server, selected(operations, prefix, only, exclude))
     server.lifespan(sender.connected)
+    server.needs_files(source.files)

@@ -78,6 +78,20 @@ class Document:
         except LookupError:
             raise Unreadable(f"the reference {reference!r} leads nowhere") from None
 
+    def files(self) -> list[Path]:
+        """List its own file, and all that it refers to."""
+        parts, seen = [self.root], set()
+        while self._file and parts:
+            if isinstance(part := parts.pop(), (dict, list)) and id(part) not in seen:
+                seen.add(id(part))
+                parts += part.values() if isinstance(part, dict) else part
+                if isinstance(part, dict) and (
+                    place := str(part.get("$ref", "")).partition("#")[0]
+                ):
+                    with suppress(Unreadable):
+                        parts.append(self._file_at(place))
+        return [self._file, *self._files] if self._file else []
+
     def _file_at(self, place: str) -> Any:
         """Only in the document's own folder: what is read is shown to the model."""
         address = urlsplit(urljoin(self._file.as_uri(), place) if self._file else place)

@@ -74,13 +74,7 @@ def setup(
     """
     if find_spec("huey") is None:
         raise DefinitionError("this needs the extra 'tasks': pip install huey redis")
-    if text := os.environ.get("MCPKIT_TASKS_WORKERS", "").strip():
-        try:
-            workers = int(text)
-        except ValueError:
-            workers = -1
-        if workers < 0:
-            raise DefinitionError(f"MCPKIT_TASKS_WORKERS: expected 0 or more, not {text!r}")
+    _count_of(workers)  # so that a mistake shows now
     if workers < 0 or not ttl > 0 or not lease > 0:
         raise DefinitionError("workers must be 0 or more, and ttl and lease above 0")
     from mcpkit.plugins.tasks._methods import Methods
@@ -93,4 +87,12 @@ def setup(
 
     @server.lifespan
     def run_workers() -> object:
-        return Workers(server, stores.current(), workers).lifespan()
+        return Workers(server, stores.current(), _count_of(workers)).lifespan()
+
+
+def _count_of(workers: int) -> int:
+    """Let the variable override the option. A command that only looks sets it after `setup`."""
+    text = os.environ.get("MCPKIT_TASKS_WORKERS", "").strip()
+    if text and not text.isdecimal():
+        raise DefinitionError(f"MCPKIT_TASKS_WORKERS: expected 0 or more, not {text!r}")
+    return int(text) if text else workers

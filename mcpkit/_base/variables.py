@@ -1,0 +1,20 @@
+"""Reading an environment variable as people really set it."""
+
+from __future__ import annotations
+
+import os
+
+SWITCHES = {
+    **dict.fromkeys(("1", "true", "yes", "on"), True),
+    **dict.fromkeys(("0", "false", "no", "off"), False),
+}
+
+
+def text_of_variable(name: str) -> str:
+    """Give its value, without the quotes, line end or byte order mark of a `.env` file."""
+    return unquoted(os.environ.get(name) or os.environ.get(f"\ufeff{name}", ""))
+
+
+def unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] in "'\"" else text

@@ -1,0 +1,151 @@
+"""Reading a class that is marked `@settings` from flags and variables. Imported on first need."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import PurePath
+from typing import Any, NamedTuple, get_args, get_origin
+
+from mcpkit._base.errors import DefinitionError, MissingSettings
+from mcpkit._base.json import JSON, encode_readable
+from mcpkit._base.secrets import hide_secrets
+from mcpkit._base.variables import SWITCHES, text_of_variable
+from mcpkit._schema.classes import declared_fields, has_fields, own_docstring
+from mcpkit._schema.codec import Codec, ConversionState
+from mcpkit._schema.compiler import Compiler, SchemaConfig
+from mcpkit._schema.docstrings import split_docstring
+from mcpkit._schema.hints import Scope, peel
+from mcpkit._schema.metadata import Secret
+from mcpkit._schema.problems import Invalid, Problem
+from mcpkit._schema.unions import without_null
+
+#: What the command line has given, by the variable that each flag stands for.
+from_flags: dict[str, str] = {}
+
+
+class Setting(NamedTuple):
+    """One field of a settings class. It is all JSON, so that another process can report it."""
+
+    name: str
+    #: Its name in the class's schema.
+    key: str
+    variable: str
+    schema: JSON
+    is_required: bool
+    is_secret: bool
+    is_path: bool
+
+    @property
+    def type(self) -> str | None:
+        return self.schema.get("type")
+
+    def given(self) -> str:
+        """Give the text of its flag or variable, which is empty if there is none."""
+        text = from_flags.get(self.variable) or text_of_variable(self.variable)
+        # A host leaves this placeholder where its user has filled nothing in.
+        return "" if text.startswith("${user_config.") else text
+
+    def value_of(self, text: str) -> Any:
+        """Turn text as people type it into what an argument's codec reads."""
+        if self.type == "boolean":
+            return SWITCHES.get(text.lower(), text)
+        if self.type == "array" and not text.startswith("["):
+            items = filter(None, map(str.strip, text.split(",")))
+            return [self._replace(schema=self.schema.get("items", {})).value_of(i) for i in items]
+        return os.path.expanduser(text) if self.is_path else text
+
+    @property
+    def default_text(self) -> str:
+        default = "" if self.is_secret else self.schema.get("default", "")
+        if isinstance(default, list) and not any("," in str(item) for item in default):
+            return ",".join(map(str, default))
+        return default if isinstance(default, str) else encode_readable(default)
+
+
+@cache
+def _compiled(cls: Any) -> tuple[Codec, list[Setting]]:
+    scope = Scope({}, {}).inside(cls, ())
+    if hasattr(cls, "model_fields"):
+        hints = {name: (field.annotation, scope) for name, field in cls.model_fields.items()}
+    elif has_fields(cls):
+        hints = {name: (hint, home) for name, hint, home, *_ in declared_fields(cls, scope, False)}
+    else:
+        raise DefinitionError(
+            f"the settings {cls.__name__} must be a dataclass or a pydantic model"
+        )
+    compiler = Compiler(SchemaConfig())
+    compiler.reads_settings = True
+    codec = compiler.compile(cls, scope)
+    properties, fields = codec.schema.get("properties", {}), []
+    if len(properties) != len(hints):
+        raise DefinitionError(f"each field of the settings {cls.__name__} needs a schema")
+    described = split_docstring(own_docstring(cls), list(hints), of_class=True)[1]
+    for (name, hint), (key, schema) in zip(hints.items(), properties.items(), strict=True):
+        classes = list(_classes_in(*hint))
+        text = {"description": described[name]} if name in described else {}
+        fields.append(
+            Setting(
+                name,
+                key,
+                variable=f"{cls.__mcpkit_settings__}{name.upper()}",
+                schema={**text, **without_null(schema)},
+                is_required=key in codec.schema.get("required", ()),
+                is_secret=any(re.fullmatch("Secret(Str|Bytes)?", c.__name__) for c in classes),
+                is_path=any(issubclass(each, PurePath) for each in classes),
+            )
+        )
+    return codec, fields
+
+
+def _classes_in(hint: Any, scope: Scope) -> Iterator[type]:
+    bare, scope, _ = peel(hint, scope)
+    if get_origin(bare) is None and isinstance(bare, type):
+        yield bare
+    for argument in get_args(bare):
+        if isinstance(argument, type) or get_origin(argument):
+            yield from _classes_in(argument, scope)
+
+
+def settings_of(cls: type) -> list[Setting]:
+    return _compiled(cls)[1]
+
+
+#: Keeps each secret's text known, whatever its class makes of it.
+_secrets: dict[str, list[Secret]] = {}
+
+
+def read(cls: type) -> Any:
+    """Make an instance from flags, else variables, else defaults."""
+    codec, fields = _compiled(cls)
+    values = {}
+    for field in fields:
+        has_home = field.is_path and field.default_text.startswith("~")
+        if text := field.given() or (field.default_text if has_home else ""):
+            value = values[field.key] = field.value_of(text)
+            if field.is_secret:
+                _secrets[field.variable] = [*map(Secret, value if type(value) is list else [value])]
+    if missing := [field for field in fields if field.is_required and field.key not in values]:
+        raise MissingSettings(missing_text(missing))
+    try:
+        return codec.load(values, ConversionState())
+    except Invalid as invalid:
+        lines = (_describe(problem, cls, fields) for problem in invalid.problems)
+        raise DefinitionError(hide_secrets("\n".join(lines))) from None
+
+
+def missing_text(missing: list[Setting]) -> str:
+    lines = (f"  {field.variable}  {field.schema.get('description', '')}" for field in missing)
+    return "\n".join(["these settings are missing; set their variables:", *map(str.rstrip, lines)])
+
+
+def _describe(problem: Problem, cls: type, fields: list[Setting]) -> str:
+    field = next((f for f in fields if problem.path[:1] in ((f.key,), (f.name,))), None)
+    if field is None:  # the class's own check, whose value would be all of them
+        return f"the settings {cls.__mcpkit_settings__}*: {problem.expected}"  # type: ignore[attr-defined]
+    value = "***" if field.is_secret else problem.value
+    text = Problem(problem.kind, problem.expected, value, problem.choices, problem.path[1:])
+    source = " (from its flag)" if field.variable in from_flags else ""
+    return f"{field.variable}{source}: {text.describe()}"
