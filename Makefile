@@ -27,10 +27,10 @@ interop: $(VENV)/.dev
 hosts: .venv-hosts/.installed
 	.venv-hosts/bin/python -m pytest -q -n 2 --dist loadfile -m hosts tests/hosts
 
-.venv-hosts/.installed: pyproject.toml tests/hosts/package.json
+.venv-hosts/.installed: pyproject.toml examples/journal/journal.py tests/hosts/package.json
 	$(PYTHON) -m venv .venv-hosts
 	.venv-hosts/bin/python -m pip install -q "pip>=25.1"
-	.venv-hosts/bin/python -m pip install -q -e ".[http,install]" --group hosts
+	.venv-hosts/bin/python -m pip install -q -e ".[http,install]" examples/journal --group hosts
 	cp tests/hosts/package.json .venv-hosts
 	cd .venv-hosts && PATH="$$PWD/bin:$$PATH" npm install --ignore-scripts --no-package-lock --no-audit --no-fund
 	cd .venv-hosts && bin/python -m tests.hosts.isolation npm rebuild @anthropic-ai/claude-code opencode-ai

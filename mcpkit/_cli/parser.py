@@ -64,6 +64,7 @@ def parse(words: list[str], fields: list[Setting] | None, own: Server | None = N
         parser.exit()
     options, unknown = parser.parse_known_intermixed_args([w for w in rest if w not in _HELP])
     options.command, options.wants_help, options.undecided = name, wants_help, unknown
+    vars(options).setdefault("targets", [])
     options.settings = {
         field.variable: ",".join(given) if field.type == "array" else given[-1]
         for field in flags.values()
@@ -102,7 +103,7 @@ def _command(
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.set_defaults(targets=[], program=False, fields=None)
+    parser.set_defaults(program=False, fields=None)
     add, target = parser.add_argument, "" if own else "TARGET "
     if name in ("install", "uninstall"):
         from mcpkit._cli.shipping.hosts import HOSTS
@@ -206,7 +207,7 @@ def _with_switches_spelt_out(words: list[str], flags: dict[str, Setting]) -> lis
 def _likely_targets(ahead: Namespace, whole: Namespace) -> list[str]:
     """Pick the targets where an unknown flag's value may pass for one."""
     if whole.command not in REQUESTS:
-        first, every = ahead.targets, whole.targets
+        first, every = getattr(ahead, "targets", []), whole.targets
     else:
         first, every = ahead.words[: not whole.plugins], whole.words
         first += [word for word in ahead.words[len(first) :] if _is_file(word)]

@@ -64,8 +64,9 @@ class Injector:
 
     async def shared(self, provider: Provider, in_turn: bool = True) -> Any:
         """Give a shared value. It is opened apart from the call, which may well be cancelled."""
-        shared, function = self.runtime.shared, self._function_of(provider)
+        shared = self.runtime.shared
         while not ((attempt := shared.get(provider.key)) and attempt.done and attempt.result()):
+            function = self._function_of(provider)
             # First, so that no opening waits for another, which might need the turn that it has.
             given, mine = await self.arguments(function), Pending()
             attempt = shared.setdefault(provider.key, mine)

@@ -40,12 +40,12 @@ class Depends:
         """Whether one value serves every call."""
 
 
-def settings(*given: object, prefix: str | None = None) -> Callable[[C], C]:
+def settings(prefix: str) -> Callable[[C], C]:
     """Mark a dataclass or a pydantic model as settings. A function that hints it gets them.
 
     Each field comes from its flag, else from its variable, which starts with `prefix`.
     """
-    if given or prefix is None or not re.fullmatch(r"([A-Za-z_]\w*)?", prefix, re.ASCII):
+    if not isinstance(prefix, str) or not re.fullmatch(r"([A-Za-z_]\w*)?", prefix, re.ASCII):
         raise DefinitionError('write @settings(prefix="APP_"), for variables such as APP_PORT')
     start = f"{prefix.upper().removesuffix('_')}_" if prefix else ""
 

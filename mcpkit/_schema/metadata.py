@@ -66,7 +66,7 @@ class Secret(str):
     As a setting it has no flag, since other users can see a command's arguments.
     """
 
-    def __init__(self, _value: object = "") -> None:
+    def __init__(self, text: object = "", /) -> None:
         from mcpkit._base.secrets import declared
 
         declared[id(self)] = self

@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from tests.cli.bundles import start_without_packages, unpack
+from tests.cli.users import SOURCE
 from tests.plugins.installed import install as install_plugin
 from tests.wire import write_module
 
@@ -40,7 +41,7 @@ def write_all(folder, files):
 
 def test_a_package_with_data_a_plugin_and_a_setting(user):
     project = '[project]\nname = "a"\nauthors = [{name = "The Shop"}]\nrequires-python = "~=3.10"'
-    project += '\ndependencies = ["mcpkit"]'
+    project += '\ndependencies = ["mcpkit"]\n[tool.setuptools.package-data]\nshop = ["*.txt"]'
     files = {"__init__.py": "", "app.py": SHOP, "prices.py": "TEA = 3", "word.txt": "tea"}
     write_all(user.project, {f"src/shop/{name}": text for name, text in files.items()})
     write_all(user.project, {"pyproject.toml": project})
@@ -81,7 +82,7 @@ def test_secrets_and_environments_are_left_out(user):
     (user.project / ".gitignore").write_bytes("*.log\r\nbuild/\r\n!.env".encode("utf-8-sig"))
     (user.root / "outside").write_text("private")
     (user.project / "link.txt").symlink_to(user.root / "outside")
-    report = json.loads(user.run("bundle", "served.py", "--json").stdout)
+    report = json.loads(user.run("bundle", "served.py", "--include", ".", "--json").stdout)
     folders = [name.partition("/")[0] for name in folders]
     assert report["leftOut"].keys() == {*left_out, *folders, "account.json", "link.txt"}
     with zipfile.ZipFile(user.project / "served.mcpb") as archive:
@@ -105,7 +106,7 @@ HEADER = (
     ("source", "words", "said"),
     [
         ("import pytest", [], "No module named 'pytest'"),
-        ("open('.env')", [], "FileNotFoundError"),
+        (f"{SOURCE}    open('.env')", [], "FileNotFoundError"),
         ("# /// script\n# dependencies = [\n# ///", [], "TOML cannot be read"),
         ("# /// script\ndependencies = []", [], "its header needs"),
         (HEADER, [], "tool.uv"),
@@ -125,16 +126,32 @@ def test_what_would_not_work_is_refused(user, source, words, said):
     assert not list(user.project.glob("*.mcpb"))
 
 
-def test_a_home_folder_and_a_huge_one_are_refused(user):
-    assert (
-        "its own folder"
-        in user.run(
-            "bundle", "served.py", HOME=str(user.project), USERPROFILE=str(user.project)
-        ).stderr
-    )
+def test_a_huge_bundle_is_refused(user):
     with (user.project / "data.bin").open("wb") as file:
         file.truncate(101 * 2**20)
-    assert "100 MB, at data.bin" in user.run("bundle", "served.py").stderr
+    assert "100 MB, at data.bin" in user.run("bundle", "served.py", "--include", "*.bin").stderr
+
+
+def test_only_the_servers_code_and_what_it_names_is_packed(user):
+    source = """
+        from mcpkit import Server
+        from mcpkit.plugins.apps import view
+        import prices
+
+        server = Server("shop")
+        server.use("apps")
+
+        @server.tool
+        @view("page.html")
+        def show() -> None:
+            from lib import later
+    """
+    packed = {"prices.py": "", "lib/later.py": "", "page.html": "<p>", "data/a.csv": ""}
+    private = dict.fromkeys(["customers.csv", "shop.db", "config.yaml", "other.py", "old/a.py"], "")
+    write_all(user.project, {"served.py": source, **packed, **private})
+    report = report_of(user, "served.py", "--include", "data")[0]
+    assert set(report["files"]) == {"served.py", *packed}
+    assert report["leftOut"].keys() == {name.partition("/")[0] for name in private}
 
 
 def report_of(user, *words):
@@ -153,14 +170,15 @@ def test_secrets_under_other_names_and_in_other_forms(user):
     (user.project / "wide.txt").write_text(f"{head}\n{body}", "utf-16")
     with zipfile.ZipFile(user.project / "backup.zip", "w") as archive:
         archive.writestr("app/.env", "")
-    assert set(report_of(user, "served.py")[0]["files"]) == {*packed, "served.py"}
+    assert set(report_of(user, "served.py", "--include", ".")[0]["files"]) == {*packed, "served.py"}
 
 
 def test_a_repositorys_ignore_files_hold_in_a_folder_below(user):
     ignores = {".gitignore": "local.ini", ".git/info/exclude": "mine.ini", "app/pyproject.toml": ""}
     write_all(user.project, {**ignores, "app/local.ini": "", "app/mine.ini": ""})
     user.target.rename(user.project / "app/served.py")
-    assert report_of(user, "app/served.py")[0]["leftOut"].keys() == {"local.ini", "mine.ini"}
+    left_out = report_of(user, "app/served.py", "--include", "app")[0]["leftOut"]
+    assert left_out == {"local.ini": "ignored", "mine.ini": "ignored"}
 
 
 def test_an_absolute_path_in_an_option_is_packed_too(user):
@@ -168,7 +186,9 @@ def test_an_absolute_path_in_an_option_is_packed_too(user):
     install_plugin(user.project, "texts", source)
     (path := user.project / "a.txt").write_text("packed")
     words = ["--plugin", "texts", "--option", f"file={path}", "--output", "my books.mcpb"]
-    assert report_of(user, *words)[0]["manifest"]["name"] == "my-books"
+    assert (
+        report_of(user, *words, "--include", "plugin_texts*")[0]["manifest"]["name"] == "my-books"
+    )
     path.unlink()
     with start_without_packages(*unpack(user.project / "my books.mcpb", user.root)) as peer:
         assert peer.text("text") == "packed"

@@ -4,6 +4,7 @@ import json
 import os
 import stat
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -460,3 +461,33 @@ def test_what_the_host_cannot_read_is_pointed_out(user, host, text, said):
     (path := user.root / "a.json").write_bytes(text.encode())
     done = user.install("--no-check", "--config", path, host=host)
     assert done.returncode == 0 and said in done.stderr and bool(said) == bool(done.stderr)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_no_other_user_can_read_a_secret_in_the_file_or_its_backups(user):
+    user.has_config('{"mcpServers": {"other": {"command": "a", "env": {"KEY": "theirs"}}}}')
+    user.config.chmod(0o644)
+    assert user.install("--no-check", "--env", "KEY=ours").returncode == 0
+    assert [stat.S_IMODE(path.stat().st_mode) for path in user.files()] == [0o600, 0o600]
+
+
+def test_installs_at_once_lose_no_entry(user):
+    names = [f"server-{number}" for number in range(6)]
+    with ThreadPoolExecutor(len(names)) as pool:
+        runs = list(pool.map(lambda name: user.install("--no-check", "--name", name), names))
+    assert [done.returncode for done in runs] == [0] * len(names)
+    assert sorted(json.loads(user.config.read_bytes())["mcpServers"]) == names
+
+
+def test_a_name_that_the_host_reserves_is_mended_or_refused(user):
+    user.target.rename(user.project / "workspace.py")
+    assert (
+        "Wrote workspace-server " in user.install(host="claude-code", target="workspace.py").stdout
+    )
+    done = user.install("--name", "workspace", host="claude-code", target="workspace.py")
+    assert done.returncode == 2 and "keeps that name" in done.stderr
+
+
+def test_a_variable_that_the_host_drops_is_refused(user):
+    done = user.install("--env", "PYTHONPATH=lib", host="gemini-cli")
+    assert done.returncode == 2 and "takes PYTHONPATH out" in done.stderr and not user.files()

@@ -168,15 +168,16 @@ def test_a_spawned_child_can_import_the_target(project, target, beside):
 
 
 @pytest.mark.parametrize("words", [["shop/app.py"], ["-m", "shop.app"]], ids=["file", "module"])
-@pytest.mark.parametrize("is_twice", [True, False])
-def test_it_is_said_when_python_imports_the_server_twice(project, words, is_twice):
+@pytest.mark.parametrize("adds", [True, False])
+def test_a_second_import_of_the_script_is_refused_if_it_loses_a_tool(project, words, adds):
     name = "shop.app" if "-m" in words else "app"
-    main = f"if __name__ == '__main__':\n    import {name if is_twice else 'os'}\n    server.run()"
+    more = f"{name}.server.tool(lambda: 1, name='lost')" if adds else "pass"
+    main = f"if __name__ == '__main__':\n    import {name}\n    {more}\n    server.run()"
     folder = project({"shop/__init__.py": "", "shop/app.py": SERVER + ADDS_A_TOOL + main})
-    text, stderr = serve(tool="added", command=[sys.executable, *words], cwd=folder)
-    assert text == "added"
-    assert stderr.count(f"imported twice, as __main__ and as {name},") == is_twice
-    assert ("python -m mcpkit" in stderr) == is_twice
+    with Peer(command=[sys.executable, *words], cwd=folder) as peer:
+        peer.finish()
+    assert (f"imported twice, as __main__ and as {name}," in peer.stderr) == adds
+    assert bool(peer.process.returncode) == adds
 
 
 def test_the_package_beside_the_target_wins_over_an_installed_copy(project):

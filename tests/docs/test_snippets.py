@@ -160,6 +160,8 @@ def _python(block, terminal):
     elif 'run("http"' in block.text:
         assert "port=8000" in block.text, "say the port, so that a free one can take its place"
         _serve(f"python {name}", terminal)
+    elif "@settings" in block.text and "main()" in block.text:  # it would ask for their values
+        _type(f"python {name} list", None, terminal)
     else:
         runner = "python -m pytest -q" if name.startswith("test_") else "python"
         _type(f"{runner} {name}", None, terminal)

@@ -23,7 +23,10 @@ def _write(name, text):
 
 
 def install(host, words):
-    subprocess.run([sys.executable, "-m", "mcpkit", "install", host, *words], check=True)
+    """Use mcpkit's `install`, or that of the console script with which `words` begin."""
+    is_script = Path(words[0]).parent == Path(sys.executable).parent
+    command = words[:1] if is_script else [sys.executable, "-m", "mcpkit"]
+    subprocess.run([*command, "install", host, *words[is_script:]], check=True)
 
 
 def claude_code(model, server):

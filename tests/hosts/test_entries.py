@@ -52,6 +52,14 @@ def test_values_arrive_unchanged_but_for_the_references_that_it_knows(host, tran
     assert given == expected
 
 
+def test_a_host_calls_a_published_server_that_its_own_script_has_installed(tmp_path):
+    journal, file = Path(sys.executable).with_name("journal"), tmp_path / "journal.txt"
+    calls = {"added": ("add_entry", {"text": "Sold tea"})}
+    words = ["--name", "shop", "--file", str(file)]
+    run = converse(tmp_path, "claude_code", "stdio", calls, served=journal, for_install=words)
+    assert "Sold tea" in run.shown["added"][0] and file.read_text().endswith(" Sold tea\n")
+
+
 def install(home, host, *words, env=()):
     command = [sys.executable, "-m", "mcpkit", "install", host, "--url", "http://127.0.0.1:9/new"]
     return run_isolated(["env", *env, *command, *words], home)

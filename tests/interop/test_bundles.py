@@ -8,9 +8,10 @@ import sys
 import venv
 
 import pytest
+import tomlkit
 
 from mcpkit._cli.shipping.launch import variables_for_uv
-from tests.cli.bundles import command_of, start_bare
+from tests.cli.bundles import command_of, start_bare, unpack
 from tests.interop.node import node
 from tests.interop.packages import publish_helper, write_script
 from tests.wire import EXAMPLES, ROOT
@@ -90,3 +91,21 @@ def test_a_dependency_that_depends_on_mcpkit(user, kind, more):
     with opened(user, kind, "served.py") as peer:
         assert peer.text("packages").split().count("mcpkit") == 1
         assert "shop-helper" in peer.text("packages")
+
+
+@pytest.mark.parametrize("told_by", ["UV_INDEX", "UV_EXTRA_INDEX_URL", "uv.toml"])
+def test_a_package_for_the_hosts_uv_is_tied_to_its_private_index(user, told_by):
+    publish_helper(user)
+    write_script(user, ["shop-helper", "pydantic"])
+    index = user.env.pop("UV_INDEX")
+    with_password = index.replace("//", "//me:hunter22@")
+    if told_by == "uv.toml":
+        (user.project / "uv.toml").write_text(f'[[index]]\nurl = "{with_password}"')
+    else:
+        user.env[told_by] = with_password
+    done = user.run("bundle", "served.py")
+    assert done.returncode == 0, done.stderr
+    text = (unpack(user.project / "served.mcpb", user.root)[0] / "pyproject.toml").read_text()
+    uv = tomlkit.parse(text)["tool"]["uv"]
+    [own] = [each for each in uv["index"] if each["name"] == uv["sources"]["shop-helper"]["index"]]
+    assert own["url"].startswith(index) and own["explicit"] and "hunter22" not in text

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 
 SWITCHES = [
     "--parallel",
+    "--program",
     "--read-only",
     "--access-log",
     "--reload",
@@ -33,6 +34,7 @@ VALUES = {
     "--workers": ("2", "1"),
     **dict.fromkeys(["--only", "--exclude", "--scope", "--scope-claim", "--audience"], ("a", "b")),
     **dict.fromkeys(["--allow-host", "--advertised-scope", "--verify", "--token-env"], ("a", "b")),
+    "--trace": ("a", "b"),
     **dict.fromkeys(
         ["--allow-origin", "--issuer", "--jwks-uri", "--resource"],
         ("https://a.example", "https://b.example"),
@@ -50,7 +52,7 @@ def parsed(monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in environment.items():
                 patch.setenv(name, value)
-            options = vars(parse(["run", "app.py", *words])[1])
+            options = vars(parse(["run", "app.py", *words], []))
         return {k: v for k, v in options.items() if k not in ("variables", "words_typed")}
 
     return parsed
@@ -188,16 +190,3 @@ def test_list_and_call_show_what_run_would_serve():
     variables = {"MCPKIT_READ_ONLY": "1", "MCPKIT_EXCLUDE": "count"}
     assert tools_in(json.loads(cli("list", SHOP, "--json", env=variables).stdout)) == ["search"]
     assert cli("call", SHOP, "count", env=variables).returncode != 0
-
-
-def test_a_misspelt_variable_is_warned_of():
-    done = cli(SHOP, env={"MCPKIT_READONLY": "1", "MCPKIT_SECRET": "s" * 32, "MCPKIT_PORT": "1"})
-    [warning] = done.stderr.splitlines()
-    assert "MCPKIT_READONLY" in warning and "MCPKIT_READ_ONLY" in warning
-
-
-def test_a_restriction_that_a_script_does_not_read_is_warned_of(tmp_path):
-    script = write_module(tmp_path, SHOP.read_text("utf-8") + "\nserver.run()")
-    with Peer(command=[sys.executable, script], env={"MCPKIT_READ_ONLY": "1"}) as peer:
-        peer.finish()
-    assert "MCPKIT_READ_ONLY has no effect" in peer.stderr

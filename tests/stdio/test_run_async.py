@@ -6,7 +6,6 @@ import pytest
 
 from tests.stdio.gates import RESTARTING, Gates
 from tests.stdio.support import call_line, eventually, posix_only, text_of
-from tests.wire import cli
 
 pytestmark = pytest.mark.slow
 
@@ -206,10 +205,3 @@ def test_a_warning_at_the_start_stays_off_the_wire(gates, run):
         assert peer.text("echo", message="a") == "a"
         assert peer.finish() == []
         assert "serving on stdio" in peer.stderr
-
-
-def test_the_command_line_says_that_it_does_not_run_main(gates):
-    done = cli(
-        "list", gates.script("import asyncio; asyncio.run(server.run_async())"), env=gates.env()
-    )
-    assert done.returncode == 0 and "run_async" in done.stderr

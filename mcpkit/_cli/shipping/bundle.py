@@ -197,7 +197,9 @@ def _print(report: JSON, output: Output) -> None:
     described = report["manifest"]
     sections = {
         "Packed": [*report["files"], *report["libraries"]],
-        "Left out": [f"{name} ({why})" for name, why in report["leftOut"].items()],
+        "Left out (--include packs what the server needs)": [
+            f"{name} ({why})" for name, why in report["leftOut"].items()
+        ],
         "For the host to install, with uv": report["installedByHost"],
         "From indexes that its user must reach": report["indexes"],
         "The host asks for": list(described.get("user_config", ())),
@@ -205,8 +207,6 @@ def _print(report: JSON, output: Output) -> None:
     for title, lines in sections.items():
         if lines:
             output.line("\n  ".join([f"{title}:", *lines]))
-    if report["leftOut"]:
-        output.line("To pack a file that the server needs, name it with --include.")
     count = len(described["tools"])
     output.line(
         f"Wrote {report['path']}: {report['bytes'] / 1000:,.0f} kB, type "
