@@ -220,6 +220,8 @@ def _is_file(word: str) -> bool:
 
 def _refuse(parser: ArgumentParser, word: str, fields: list[Setting]) -> None:
     flag = word.partition("=")[0]  # its value may be a secret
+    if flag in COMMANDS:
+        parser.exit(2, f"{parser.prog}: write the command {flag} first, and then the flags\n")
     if not flag.startswith("-"):
         parser.exit(2, f"{parser.prog}: unknown command {flag}{nearest(flag, COMMANDS)}\n")
     hint = "; use --http" if flag == "--transport" else nearest(flag, parser._option_string_actions)

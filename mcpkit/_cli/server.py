@@ -51,8 +51,9 @@ def _describe(service: Service, path: str) -> None:
     from mcpkit._functions.settings import settings_of
 
     modules = (getattr(module, "__file__", None) for module in sys.modules.copy().values())
+    fields = [field for cls in service.settings_classes() for field in settings_of(cls)]
     needs = {
-        "settings": [field for cls in service.settings_classes() for field in settings_of(cls)],
+        "settings": [field._replace(is_supplied=bool(field.given())) for field in fields],
         "files": [os.path.abspath(file) for file in service.needed_files()],
         "modules": [os.path.abspath(file) for file in modules if type(file) is str],
         "folders": [os.path.abspath(folder) for folder in sys.path],

@@ -7,12 +7,13 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.machinery import PathFinder
+from typing import Any
 
 _SERVING = ("run", "run_async", "main")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_NAMES, _MAX_STEPS = ("id", "attr"), 12
+_MAX_STEPS, _MAX_MODULES = 12, 3
 #: What an expression can stand for: a name from mcpkit, such as "mcpkit.Server", or a server.
 _A_SERVER, _THE_CLASS = "a server", "mcpkit.Server"
 
@@ -31,25 +32,41 @@ class Source:
 
     def serves_itself(self) -> bool:
         """Tell whether running it leads to mcpkit's `run`, `run_async` or `main`."""
+        code: list[ast.AST] = [s for s in self.tree.body if not isinstance(s, _DEFINITIONS)]
+        if not any(map(is_main_block, self.tree.body)):  # then only what it calls counts
+            code = [n.func for s in code for n in ast.walk(s) if isinstance(n, ast.Call)]
+        return self._leads_to_serving(code, 0)
+
+    def _leads_to_serving(self, reached: list[ast.AST], steps: int) -> bool:
+        """Follow code into the functions that it names, in the author's other modules too."""
         functions: dict[str, list[ast.AST]] = {}
-        reached: list[ast.AST] = []
-        for statement in self.tree.body:
-            if isinstance(statement, _DEFINITIONS):
-                # A command such as `@cli.command()` is reached through `cli`.
-                owners = (n for d in statement.decorator_list for n in ast.walk(d))
-                for name in (statement.name, *(n.id for n in owners if isinstance(n, ast.Name))):
-                    functions.setdefault(name, []).append(statement)
-            elif is_main_block(statement):
-                reached.append(statement)
-            else:  # only what it calls, and not what it hands to others
-                reached += [n.func for n in ast.walk(statement) if isinstance(n, ast.Call)]
+        for each in (s for s in self.tree.body if isinstance(s, _DEFINITIONS)):
+            # A command such as `@cli.command()` is reached through `cli`.
+            owners = (n for d in each.decorator_list for n in ast.walk(d))
+            for name in (each.name, *(n.id for n in owners if isinstance(n, ast.Name))):
+                functions.setdefault(name, []).append(each)
+        seen: set[str] = set()
         while reached:
             for node in ast.walk(reached.pop()):
                 if self._is_serving(node):
                     return True
-                if isinstance(node, ast.Name):
-                    reached += functions.pop(node.id, ())
+                if isinstance(node, ast.Name) and node.id not in seen:
+                    seen.add(node.id)
+                    reached += functions.get(node.id, ())
+                    if steps < _MAX_MODULES and any(
+                        module._leads_to_serving([ast.Name(name)], steps + 1)
+                        for module, name in self._own_imports(node.id)
+                    ):
+                        return True
         return False
+
+    def _own_imports(self, name: str) -> Iterator[tuple[Source, str]]:
+        """Give the sources that a name is imported from, but for other people's libraries."""
+        for module, inner in self._imports(name):
+            is_same_package = module.partition(".")[0] in ("", *self.path.split(os.sep))
+            path = self._path_of(module) if inner and module != "mcpkit" else None
+            if path and (is_same_package or "-packages" not in path):
+                yield _source_at(path), inner
 
     def _is_serving(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute):
@@ -85,8 +102,9 @@ class Source:
         """Give what an expression may stand for, as far as that has to do with mcpkit."""
         if (steps := steps + 1) > _MAX_STEPS:
             return
-        if isinstance(node, ast.Await):
-            yield from self._of(node.value, steps)
+        if isinstance(node, (ast.Await, ast.BoolOp, ast.IfExp, ast.Tuple, ast.Subscript)):
+            for part in ast.iter_child_nodes(node):
+                yield from self._of(part, steps)
         elif isinstance(node, ast.Call) and _THE_CLASS in self._of(node.func, steps):
             yield _A_SERVER
         elif isinstance(node, ast.Name):
@@ -106,7 +124,7 @@ class Source:
         """Follow each assignment to a name or an attribute. A factory counts as the class."""
         for node in self._nodes:
             for target, value in _assignments(node):
-                if type(target) is kind and name in (getattr(target, key, "") for key in _NAMES):
+                if type(target) is kind and _is_called(target, name):
                     yield from self._of(value, steps)
             if isinstance(node, _DEFINITIONS) and node.name == name:
                 if isinstance(node, ast.ClassDef):
@@ -116,13 +134,30 @@ class Source:
                     for inner in ast.walk(node)
                 ):
                     yield _THE_CLASS
-            is_parameter = isinstance(node, ast.arg) and node.arg == name
-            if is_parameter and _THE_CLASS in self._of(getattr(node, "annotation", None), steps):
-                yield _A_SERVER
+            if isinstance(node, _DEFINITIONS) and kind is ast.Name:
+                yield from self._passed_to(node, name, steps)
+
+    def _passed_to(self, callee: Any, name: str, steps: int) -> Iterator[str | Source]:
+        """Give what a parameter of a function, or of a class's `__init__`, may be given."""
+        init = (each for each in callee.body if getattr(each, "name", "") == "__init__")
+        written = getattr(next(init, callee), "args", None)
+        parameters = [*written.posonlyargs, *written.args, *written.kwonlyargs] if written else []
+        parameters = [each for each in parameters if each.arg != "self"]
+        for at, parameter in enumerate(parameters):
+            if parameter.arg == name and parameter.annotation:
+                yield from self._of(ast.Call(parameter.annotation, [], []), steps)
+            for call in self._nodes if parameter.arg == name else ():
+                if isinstance(call, ast.Call) and _is_called(call.func, callee.name):
+                    named = (each.value for each in call.keywords if each.arg == name)
+                    for given in (*call.args[at : at + 1], *named):
+                        yield from self._of(given, steps)
 
     def _module(self, name: str) -> str | Source | None:
         if name == "mcpkit":
             return name
+        return _source_at(path) if (path := self._path_of(name)) else None
+
+    def _path_of(self, name: str) -> str | None:
         dotted, folder = name.lstrip("."), os.path.dirname(self.path)
         if dotted == name and name.partition(".")[0] in sys.stdlib_module_names:
             return None
@@ -134,9 +169,14 @@ class Source:
                 return None
             folders, path = list(spec.submodule_search_locations or ()), spec.origin or ""
             path = path or os.path.join(folders[0], "__init__.py")
-        with suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
-            return Source(path, file.read())
-        return Source(path, b"")
+        return path
+
+
+@cache
+def _source_at(path: str) -> Source:
+    with suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
+        return Source(path, file.read())
+    return Source(path, b"")
 
 
 def _member(owner: str | Source, name: str, steps: int) -> Iterator[str | Source]:
@@ -148,6 +188,10 @@ def _member(owner: str | Source, name: str, steps: int) -> Iterator[str | Source
             yield inner
 
 
+def _is_called(node: ast.AST, name: str) -> bool:
+    return name in (getattr(node, "id", ""), getattr(node, "attr", ""))
+
+
 def _assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr | None]]:
     if isinstance(node, (ast.AnnAssign, ast.NamedExpr)):
         yield node.target, node.value
@@ -157,4 +201,6 @@ def _assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr | None]]:
         for target in node.targets:
             if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
                 yield from zip(target.elts, node.value.elts, strict=False)
+            elif isinstance(target, ast.Tuple):
+                yield from ((each, node.value) for each in target.elts)
             yield target, node.value

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _AFTER_A_SIGNAL = (130, 143)
-_MAY_SERVE = rb"\b(run|run_async|main)\b"
+_MAY_SERVE = rb"\b(run|run_async|main|__main__)\b"
 
 
 class Command:
@@ -151,7 +151,7 @@ def _program_at(place: str, is_program: bool) -> tuple[ModuleType, Callable[[], 
     for path, name in targets.files_of(place):
         with open(path, "rb") as file:
             text = file.read()
-        if not (is_program or re.search(_MAY_SERVE, text)):
+        if not (is_program or path.endswith("__main__.py") or re.search(_MAY_SERVE, text)):
             continue
         from mcpkit._cli.serves_itself import Source, is_main_block
 

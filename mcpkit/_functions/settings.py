@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import PurePath
 from typing import Any, NamedTuple, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError, MissingSettings
-from mcpkit._base.json import JSON, encode_readable
+from mcpkit._base.json import JSON, decode, encode_readable
 from mcpkit._base.secrets import hide_secrets
 from mcpkit._base.variables import SWITCHES, text_of_variable
 from mcpkit._schema.classes import declared_fields, has_fields, own_docstring
@@ -37,6 +38,8 @@ class Setting(NamedTuple):
     is_required: bool
     is_secret: bool
     is_path: bool
+    #: Whether a trial start had a value for it, as from a `.env` file that the program loads.
+    is_supplied: bool = False
 
     @property
     def type(self) -> str | None:
@@ -44,7 +47,7 @@ class Setting(NamedTuple):
 
     def given(self) -> str:
         """Give the text of its flag or variable, which is empty if there is none."""
-        text = from_flags.get(self.variable) or text_of_variable(self.variable)
+        text = from_flags.get(self.variable, text_of_variable(self.variable))
         # A host leaves this placeholder where its user has filled nothing in.
         return "" if text.startswith("${user_config.") else text
 
@@ -52,9 +55,11 @@ class Setting(NamedTuple):
         """Turn text as people type it into what an argument's codec reads."""
         if self.type == "boolean":
             return SWITCHES.get(text.lower(), text)
-        if self.type == "array" and not text.startswith("["):
-            items = filter(None, map(str.strip, text.split(",")))
-            return [self._replace(schema=self.schema.get("items", {})).value_of(i) for i in items]
+        if self.type == "array":
+            item = self._replace(schema=self.schema.get("items", {}))
+            with suppress(ValueError):
+                written = decode(text) if text.startswith("[") else _between_commas(text)
+                return [item.value_of(each) if type(each) is str else each for each in written]
         return os.path.expanduser(text) if self.is_path else text
 
     @property
@@ -63,6 +68,12 @@ class Setting(NamedTuple):
         if isinstance(default, list) and not any("," in str(item) for item in default):
             return ",".join(map(str, default))
         return default if isinstance(default, str) else encode_readable(default)
+
+
+def _between_commas(text: str) -> list[str]:
+    if re.search(r"[\"'] *, *[\"']", text):  # each is quoted, and the outer pair is gone
+        return re.split(r"[\"'] *, *[\"']", text.strip("\"'"))
+    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 @cache
@@ -127,11 +138,13 @@ def read(cls: type) -> Any:
             value = values[field.key] = field.value_of(text)
             if field.is_secret:
                 _secrets[field.variable] = [*map(Secret, value if type(value) is list else [value])]
-    if missing := [field for field in fields if field.is_required and field.key not in values]:
-        raise MissingSettings(missing_text(missing))
+    missing = [field for field in fields if field.is_required and field.key not in values]
     try:
         return codec.load(values, ConversionState())
     except Invalid as invalid:
+        wrong = [problem for problem in invalid.problems if problem.kind != "missing"]
+        if missing and not wrong:
+            raise MissingSettings(missing_text(missing)) from None
         lines = (_describe(problem, cls, fields) for problem in invalid.problems)
         raise DefinitionError(hide_secrets("\n".join(lines))) from None
 

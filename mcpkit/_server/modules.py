@@ -66,7 +66,10 @@ def main() -> None:
 def _callers_server() -> Server:
     server = server_for(sys._getframe(2).f_globals)
     if not server._service.catalogue.all() and not server._service.lifespans:
-        raise DefinitionError("there is nothing to serve: mark a function with @tool")
+        raise DefinitionError(
+            "there is nothing to serve: mark a function with @tool; "
+            'a console script needs a Server, as in "module:server.main"'
+        )
     return server
 
 

@@ -201,3 +201,11 @@ def test_an_absolute_path_in_an_option_is_packed_too(user):
 def test_dependencies_that_are_not_read_are_pointed_out(user, files):
     write_all(user.project, files)
     assert "are not read" in report_of(user, "served.py")[1]
+
+
+def test_what_the_project_keeps_out_of_its_wheel_is_no_package_data(user):
+    project = '[build-system]\nbuild-backend = "hatchling.build"\n[project]\nname = "shop"\n'
+    project += '[tool.hatch.build.targets.wheel]\nexclude = ["shop/customers.csv"]'
+    files = {"__init__.py": SOURCE, "words.txt": "", "customers.csv": "", "shop.db": ""}
+    write_all(user.project, {"pyproject.toml": project, **{f"shop/{k}": files[k] for k in files}})
+    assert report_of(user, "shop/__init__.py")[0]["files"] == ["shop/__init__.py", "shop/words.txt"]

@@ -35,11 +35,12 @@ def late():
     yield
 
 if __name__ == "__main__":
-    notes += json.loads(FILE.read_text()) if FILE.exists() else []
+    notes.extend(json.loads(FILE.read_text()) if FILE.exists() else [])
     server.run()
     FILE.write_text(json.dumps([*notes, "saved"]))
 '''
 HEAD = "import asyncio, subprocess, mcpkit\nfrom mcpkit import Server\nserver = Server('a')\n"
+APP = "class App:\n  def __init__(self, s): self.s = s\n  def start(self): self.s.run()\n"
 BLOCK = "if __name__ == '__main__':\n    "
 
 
@@ -57,6 +58,14 @@ BLOCK = "if __name__ == '__main__':\n    "
         (f"class Mine(Server): ...\n{BLOCK}Mine('b').run()", True),
         (f"import click\n@click.command()\ndef cli(): server.run()\n{BLOCK}cli()", True),
         (f"from beside import app\n{BLOCK}app.run()", True),
+        (f"def serve(s): s.run()\n{BLOCK}serve(server)", True),
+        (f"def serve(): server.run()\nCOMMANDS = dict(a=serve)\n{BLOCK}COMMANDS['a']()", True),
+        (f"{APP}{BLOCK}App(s=server).start()", True),
+        (f"def make(): return Server('b'), 1\n{BLOCK}s, _ = make(); s.run()", True),
+        (f"{BLOCK}(None or server).run()", True),
+        (f"from beside import serve\n{BLOCK}serve()", True),
+        (f"{APP}{BLOCK}App(object()).start()", False),
+        (f"def go(s, job): job.run()\n{BLOCK}go(server, object())", False),
         (f"{BLOCK}subprocess.run(['migrate'])", False),
         (f"def main(): print('migrating')\n{BLOCK}main()", False),
         (f"def run(): print('migrating')\n{BLOCK}run()", False),
@@ -67,7 +76,8 @@ BLOCK = "if __name__ == '__main__':\n    "
     ],
 )
 def test_which_files_serve_themselves(tmp_path, source, serves):
-    write_module(tmp_path, "import mcpkit\napp, job = mcpkit.Server('b'), object()", "beside.py")
+    beside = "import mcpkit\napp, job = mcpkit.Server('b'), object()\ndef serve(): app.run()"
+    write_module(tmp_path, beside, "beside.py")
     assert Source(str(tmp_path / "a.py"), (HEAD + source).encode()).serves_itself() == serves
 
 
@@ -192,3 +202,14 @@ def test_a_program_with_no_arguments_loads_no_parser_and_no_settings(tmp_path, c
     with Peer(command=[sys.executable, write_module(tmp_path, source)]) as peer:
         names = set(json.loads(peer.text("names")))
     assert not names & {"argparse", "mcpkit._functions.settings", "mcpkit._protocol.trace"}
+
+
+@pytest.mark.slow
+def test_a_package_runs_as_under_python_m(user):
+    (package := user.project / "notes").mkdir()
+    write_module(package, NOTES.replace('if __name__ == "__main__":', "def go():"), "app.py")
+    write_module(package, "from .app import go, server", "__init__.py")
+    write_module(package, "from notes import go\ngo()", "__main__.py")
+    (package / "notes.json").write_text('["old"]')
+    done = user.run("call", "notes", "add", "text=new")
+    assert json.loads(done.stdout) == ["old", "new"], done.stderr

@@ -30,6 +30,7 @@ class Config:
     tags: list[str] = field(default_factory=list)
     ports: tuple[int, ...] = ()
     folder: Path | None = None
+    roots: list[Path] | None = None
 
 
 @settings(prefix="SHOP_")
@@ -41,6 +42,7 @@ class Model(pydantic.BaseModel):
     tags: list[str] = []
     ports: tuple[int, ...] = ()
     folder: Path | None = None
+    roots: list[Path] | None = None
 
 
 @pytest.fixture(params=[Config, Model])
@@ -71,11 +73,15 @@ def seen_by_a_tool(cls, **options):
         ("region", "", "eu"),
         ("region", "${user_config.SHOP_REGION}", "eu"),
         ("size", " 7 ", 7),
-        *(("tags", text, ["a", "b c"]) for text in ("a,b c", "a, b c,", '["a", "b c"]')),
+        *(
+            ("tags", text, ["a", "b c"])
+            for text in ("a,b c", "a, b c,", '"a", "b c"', '["a", "b c"]')
+        ),
         ("tags", "1", ["1"]),
         ("ports", "80, 443", (80, 443)),
         ("folder", "~/a b", Path.home() / "a b"),
         ("folder", " ", None),
+        *(("roots", text, [Path.home() / "a"]) for text in ("~/a", '["~/a"]')),
         ("key", "12345", "12345"),
     ],
 )
@@ -262,3 +268,18 @@ def test_the_trace_has_each_message_and_no_secret(tmp_path):
     assert lines[1]["message"]["result"]["content"][0]["text"] == "***"
     assert lines[2]["text"].strip() == "not JSON"
     assert os.name == "nt" or stat.S_IMODE(trace.stat().st_mode) == 0o600
+
+
+@pytest.mark.slow
+def test_the_shell_replaces_no_setting_that_the_entry_or_the_program_has(billing, user):
+    own = "import os; os.environ.setdefault('BILLING_HOST', 'from its own file')\n"
+    write_module(user.project, own + BILLING, "billing.py")
+    assert "from this shell: BILLING_KEY\n" in billing("install cursor", BILLING_KEY=KEY).stderr
+    assert billing("install cursor", "--read-only", BILLING_KEY="other").returncode == 0
+    assert user.entry("billing")["env"] == {"BILLING_KEY": KEY}
+
+
+@pytest.mark.slow
+def test_a_bundle_takes_no_default_that_the_server_refuses(billing):
+    done = billing("bundle", "--limit", "ten")
+    assert done.returncode == 2 and "BILLING_LIMIT: expected an integer" in done.stderr

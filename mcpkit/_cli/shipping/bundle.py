@@ -73,10 +73,12 @@ def main(options: Namespace) -> int:
         files = starters(words, libraries) | files
         files |= {f"server/{name}": data for name, data in sorted(sources.files.items())}
         served = _try_unpacked(files, folder, options.env)
+        fields = settings_in(served["needs"])
+        if defaults := options.read_again(fields).settings:  # the server must take them
+            _try_unpacked(files, folder, options.env, defaults)
     if options.output and not options.targets:  # or every API's bundle would be `openapi`
         served["serverInfo"]["name"] = Path(options.output).stem
-    fields = settings_in(served["needs"])
-    asked = asked_for(options.env, fields, options.read_again(fields).settings)
+    asked = asked_for(options.env, fields, defaults)
     described = manifest(served, project, libraries, asked)
     files["manifest.json"] = json.dumps(described, indent=2, ensure_ascii=False).encode()
     path = Path(options.output or f"{described['name']}.mcpb").expanduser().absolute()
@@ -169,11 +171,14 @@ def _declared(targets: list[str]) -> JSON:
     }
 
 
-def _try_unpacked(files: dict[str, bytes], folder: str, variables: list[str]) -> JSON:
+def _try_unpacked(
+    files: dict[str, bytes], folder: str, variables: list[str], settings: JSON | None = None
+) -> JSON:
     """Start it with nothing of this environment's packages, as on the colleague's machine."""
     from uv import find_uv_bin
 
     env = bare_environment() | {name: os.environ.get(name, "1") for name in variables}
+    env |= settings or {}
     Path(folder, "server").mkdir(exist_ok=True)
     for name, data in files.items():
         if not ((path := Path(folder, name)).exists() and name.startswith("lib/")):

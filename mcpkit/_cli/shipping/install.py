@@ -6,11 +6,12 @@ import os
 import re
 from argparse import Namespace
 from contextlib import suppress
+from os.path import abspath
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcpkit._base.errors import DefinitionError, require_extra
-from mcpkit._base.json import JSON
+from mcpkit._base.json import JSON, encode
 from mcpkit._base.log import ERROR, announce, log
 from mcpkit._cli.output import Output
 from mcpkit._cli.shipping.host_file import FAILURES, HostFile, as_text, locked, path_for
@@ -120,7 +121,7 @@ def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
     checked = set(env)
     kept, fields = _variables_already_there(host, options, subject), options.fields
     served: JSON | DefinitionError = {}
-    if fields is None and (options.undecided or not options.no_check):  # so ask the server
+    if not options.no_check or (fields is None and options.undecided):  # so ask the server
         served, env, fields = _prove(host, command, env, kept)
     if fields or options.undecided:
         if isinstance(served, DefinitionError) and not fields:
@@ -141,16 +142,19 @@ def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
 
 def _given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> dict[str, str]:
     """Give the settings from flags and from this shell as variables, and name those missing."""
-    typed = _variables(options)
-    given = {f.variable: text for f in fields if (text := f.given()) and f.variable not in typed}
-    given |= options.read_again(fields).settings
+    lacking = [f for f in fields if not (f.is_supplied or entry.get(f.variable))]
+    given = {field.variable: text for field in lacking if (text := field.given())}
+    from_flags = options.read_again(fields).settings
+    if copied := sorted(given.keys() - from_flags.keys()):
+        announce(f"copying into the entry, from this shell: {', '.join(copied)}")
+    given |= from_flags
     for field in fields:
         text = given.get(field.variable) or entry.get(field.variable, "")
-        if field.is_path and text and not text.startswith(("[", "$", "{")):
+        if field.is_path and text and not text.startswith(("$", "{")):
             paths = field.value_of(text)
-            paths = map(os.path.abspath, paths if isinstance(paths, list) else [paths])
-            given[field.variable] = ",".join(paths)
-    if missing := [f for f in fields if f.is_required and not (entry | given).get(f.variable)]:
+            is_one = isinstance(paths, str)
+            given[field.variable] = abspath(paths) if is_one else encode([*map(abspath, paths)])
+    if missing := [f for f in lacking if f.is_required and not given.get(f.variable)]:
         problem = f"{missing_text(missing)}\nGive them here with --env, --env-file or their flags."
         if not (options.no_check or options.print):
             raise DefinitionError(problem)
@@ -183,7 +187,7 @@ def _prove(
     if re.search("No module named|is not installed|no file, module or command", problem):
         # It is found here through the working folder, or through this shell's PYTHONPATH.
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        with_path = _with_search_path(env, [*map(os.path.abspath, inherited), os.getcwd()])
+        with_path = _with_search_path(env, [*map(abspath, inherited), os.getcwd()])
         with suppress(DidNotStart):
             return attempt(bare_environment(), with_path), with_path, fields
     if host.passes_on_variables:

@@ -22,6 +22,8 @@ _IGNORE_FILES = (".gitignore", ".mcpbignore")
 #: Nobody would look for these in a bundle, so they are left out without a word.
 _LITTER = ("__pycache__", "*.pyc", "*.egg-info", "*.mcpb", ".DS_Store", ".*_cache", *_IGNORE_FILES)
 _MADE_BY_RUNNING = re.compile(r"\.(db|sqlite3?|duckdb|log)(-wal|-shm|-journal)?$", re.IGNORECASE)
+_BUILD_TABLES = {"hatch", "poetry", "pdm", "flit", "uv"}
+_BUILD_TABLES |= {"build", "build-backend", "targets", "wheel", "sdist"}
 _NOT_NAMED = "nothing names it"
 #: By a name in lower case, which may be that of a backup.
 _SECRET = re.compile(
@@ -123,8 +125,10 @@ class Sources:
                 name = ".".join(folder.relative_to(package.parent).parts)
                 self._add_matching(folder, [*table.get("*", ()), *table.get(name, ())])
         else:  # the other backends take all of a package
+            excluded = GitIgnoreSpec.from_lines(_excluded_by(self._project.get("tool", {})))
             for file in files:
-                if not _MADE_BY_RUNNING.search(file.name):
+                inside = os.path.relpath(file, self._project_folder)
+                if not (_MADE_BY_RUNNING.search(file.name) or excluded.match_file(inside)):
                     self._add(file)
         return files
 
@@ -191,6 +195,15 @@ class Sources:
                 if (verdict := self._ignored_in(folder).check_file(inside).include) is not None:
                     return bool(verdict)
         return False
+
+
+def _excluded_by(table: JSON) -> Iterator[str]:
+    """Give the patterns that a project's `tool` table keeps out of what its backend builds."""
+    for key, value in table.items():
+        if re.fullmatch(r"(wheel-|source-)?excludes?", key) and isinstance(value, list):
+            yield from (pattern for pattern in value if isinstance(pattern, str))
+        elif key in _BUILD_TABLES and isinstance(value, dict):
+            yield from _excluded_by(value)
 
 
 def _is_litter(path: Path) -> bool:
