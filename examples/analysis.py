@@ -1,7 +1,7 @@
 """Tables and charts from CSV files. Each tool returns what pandas or matplotlib gives it.
 
     pip install pandas matplotlib
-    ANALYSIS_DATA=~/reports python -m mcpkit examples/analysis.py
+    python examples/analysis.py --data ~/reports
 
 `load_csv` keeps a table in memory under a random handle, which the other tools take. With
 authorization, a handle serves only the principal that loaded it. Without, all callers are one
@@ -19,7 +19,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mcpkit import Context, Depends, Field, ToolError, run, tool
+from mcpkit import Context, Depends, Field, ToolError, Within, main, settings, tool
 
 MAX_FILE_BYTES = 10_000_000
 MAX_TABLES_EACH = 8
@@ -36,6 +36,20 @@ matplotlib.rcParams["text.parse_math"] = False
 
 Handle = Annotated[str, Field("What load_csv returned.")]
 Statistic = Literal["sum", "mean", "median", "min", "max", "count"]
+
+
+@settings(prefix="ANALYSIS_")
+@dataclass
+class Config:
+    """Attributes:
+    data: The folder that holds the CSV files.
+    """
+
+    data: Path
+
+    def __post_init__(self) -> None:
+        if not self.data.is_dir():
+            raise ValueError("data must be a folder")
 
 
 class Shelf:
@@ -81,23 +95,6 @@ class Loaded:
     first_rows: pd.DataFrame
 
 
-def data_folder() -> Path:
-    folder = os.environ.get("ANALYSIS_DATA")
-    if not folder or not os.path.isdir(os.path.expanduser(folder)):
-        raise ToolError("Set ANALYSIS_DATA to the folder that holds the CSV files.")
-    return Path(folder).expanduser().resolve()
-
-
-def find_csv(folder: Path, name: str | Path) -> Path | None:
-    """The file, if it is still inside the folder once `..` and links are followed."""
-    try:
-        path = (folder / name).resolve(strict=True)
-    except (OSError, RuntimeError, ValueError):
-        return None
-    is_served = path.is_relative_to(folder) and path.suffix.lower() == ".csv" and path.is_file()
-    return path if is_served else None
-
-
 def read_cells(path: Path, separator: str, skip_first: int, skip_last: int) -> pd.DataFrame:
     """As text, since pandas would guess at types, and drop the end of a row that is too long."""
     advice = "It must be UTF-8. Check separator, and skip_first for lines above the header."
@@ -124,7 +121,7 @@ def read_cells(path: Path, separator: str, skip_first: int, skip_last: int) -> p
         raise ToolError(f"The header has a name twice: {', '.join(names.dropna())}")
     if rows.iloc[-1:, 0].str.fullmatch(r"(?i)(grand )?totals?:?", na=False).any():
         raise ToolError("The last row is a total, which would count twice. Set skip_last.")
-    return rows.set_axis(
+    return rows.reset_index(drop=True).set_axis(
         [n if pd.notna(n) else f"column {at + 1}" for at, n in names.items()], axis=1
     )
 
@@ -171,16 +168,15 @@ def grouped(table: pd.DataFrame, by: str, column: str, statistic: Statistic) -> 
 
 
 @tool(read_only=True, parallel=True)
-def list_files() -> list[Path]:
+def list_files(config: Config) -> list[Path]:
     """Name the CSV files that can be loaded."""
-    folder = data_folder()
-    found = (path.relative_to(folder) for path in folder.rglob("*.[cC][sS][vV]"))
-    return sorted(name for name in found if find_csv(folder, name))
+    found = (p for p in config.data.rglob("*.[cC][sS][vV]") if p.is_file() and not p.is_symlink())
+    return sorted(path.relative_to(config.data) for path in found)
 
 
 @tool(read_only=True, parallel=True)
 def load_csv(
-    name: str,
+    name: Annotated[Path, Within(Config, "data")],
     owner: Caller,
     dates: tuple[str, ...] = (),
     date_format: str = "ISO8601",
@@ -200,12 +196,11 @@ def load_csv(
         skip_first: How many lines stand above the header.
         skip_last: How many rows at the end are no data, such as totals.
     """
-    path = find_csv(data_folder(), name)
-    if path is None:
+    if name.suffix.lower() != ".csv" or not os.path.isfile(name):
         raise ToolError("There is no such CSV file in the data folder. Call list_files.")
-    if path.stat().st_size > MAX_FILE_BYTES:
+    if name.stat().st_size > MAX_FILE_BYTES:
         raise ToolError(f"The file is larger than {MAX_FILE_BYTES:,} bytes.")
-    table = read_cells(path, separator, skip_first, skip_last)
+    table = read_cells(name, separator, skip_first, skip_last)
     check_columns(table, *dates)
     for column, cells in table.items():
         is_dates = column in dates
@@ -290,4 +285,4 @@ def chart(
 
 
 if __name__ == "__main__":
-    run()
+    main()

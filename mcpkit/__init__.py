@@ -13,7 +13,7 @@ from mcpkit._functions.content import (
     Text,
 )
 from mcpkit._functions.context import Context
-from mcpkit._functions.function import Depends, settings
+from mcpkit._functions.function import Depends, Within, settings
 from mcpkit._functions.questions.question import Question
 from mcpkit._protocol.request import CallNext, ClientInfo, Component, Request
 from mcpkit._schema.metadata import Field, Secret
@@ -44,6 +44,7 @@ __all__ = [
     "Server",
     "Text",
     "ToolError",
+    "Within",
     "main",
     "prompt",
     "resource",

@@ -98,6 +98,7 @@ class Client:
     `server` is a `Server`, or anything that `Server.include` takes. `answers` is a list, taken
     in order, or a function of the question; without it the client cannot be asked.
     `overrides` maps a provider to the one that replaces it, or a settings class to an instance.
+    With `token`, each request goes through the server's `Auth`; `principal` skips that.
     """
 
     def __init__(
@@ -108,6 +109,7 @@ class Client:
         answers: Iterable[Any] | Callable[[JSON], Any] | None = None,
         overrides: Mapping[Callable[..., Any], Any] | None = None,
         principal: Principal | None = None,
+        token: str | None = None,
     ) -> None:
         if protocol not in revisions.REVISIONS:
             raise ValueError(f"protocol is one of {', '.join(revisions.SUPPORTED)}")
@@ -124,6 +126,9 @@ class Client:
         for provider in overrides or ():
             if not callable(provider) or hasattr(provider, "__metadata__"):
                 raise TypeError(f"a key of overrides is the provider function, not {provider!r}")
+        if token is not None and (principal or not self._service.auth):
+            raise ValueError("token needs a server that has auth, and goes with no principal")
+        self._token = token
         self._capabilities = {} if answers is None else _CAN_ANSWER
         self._overrides, self._principal = overrides or {}, principal
         self._ids = count(1)
@@ -227,6 +232,8 @@ class Client:
         await self._service.start(runtime, self._is_async)
         self._session, self._runtime = Session(), runtime
         try:
+            if self._token is not None and (auth := self._service.auth):
+                await self._wait(lambda _: self._on_loop(auth._start))
             await self._wait(self._initialize)
         except BaseException:
             await self._close()
@@ -304,6 +311,8 @@ class Client:
         return " Give the Client answers=[...]." if is_unasked else ""
 
     async def _send(self, over: Pending, method: str, params: JSON) -> Any:
+        if self._token is not None:
+            self._principal = await self._on_loop(self._authenticate)
         id = next(self._ids)
         meta: JSON = {"progressToken": id}
         if not self._revision.handshake:
@@ -315,6 +324,23 @@ class Client:
         reply = self._deliver({"id": id, "method": method, "params": params})
         over.then(partial(self._give_up, id, reply))
         return await reply
+
+    async def _on_loop(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        assert self._runtime is not None, "the client is closed"
+        self._runtime.executor.start_task(work, outcome := Pending())
+        return cast(T, await outcome)
+
+    async def _authenticate(self) -> Principal:
+        """Present the token as over HTTP. A refusal has its HTTP status for a code."""
+        from mcpkit._http.asgi import Refusal
+        from mcpkit._http.bearer import authenticate
+
+        assert self._runtime and self._service.auth
+        headers, pool = {"authorization": f"Bearer {self._token}"}, self._runtime.executor.auth_pool
+        try:
+            return await authenticate(self._service.auth, headers, None, pool)
+        except Refusal as refusal:
+            raise ProtocolError(refusal.status, refusal.reason) from None
 
     def _give_up(self, id: int, reply: Pending) -> None:
         """End a request that nobody waits for, or the call that it has left at a question."""

@@ -26,7 +26,7 @@ SOURCE = """
     @prompt
     @resource("x://picture")
     def picture():
-        return [Image(io.BytesIO(b"a"), "image/png"), "A caption."]
+        return [Image(io.BytesIO(b"GIF89a"), "image/gif"), "A caption."]
 
     @tool
     def unknown():

@@ -80,6 +80,15 @@ def _is_deeper(value: Any, limit: int) -> bool:
     return bool(level)
 
 
+def rounded_numbers(message: bytes) -> set[float]:
+    """Give the floats that stand for numbers in a message, and have lost digits of them."""
+    from decimal import Decimal
+
+    numbers = re.findall(rb"(?<![\d.])\d+(?:\.\d+)?(?:[eE][+-]?\d{1,4})?", message)
+    long = (text.decode() for text in numbers if len(text) > 15 or b"e" in text.lower())
+    return {float(text) for text in long if Decimal(text) != Decimal(repr(float(text)))}
+
+
 def mend_surrogates(encoded: str) -> str:
     """Replace each lone surrogate with U+FFFD: the official Python client cannot parse one."""
     if "\\ud" not in encoded:

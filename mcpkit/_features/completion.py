@@ -9,7 +9,7 @@ from mcpkit._base.errors import INVALID_PARAMS, DefinitionError, ProtocolError
 from mcpkit._base.json import JSON, copy, encode
 from mcpkit._features.component import BaseComponent, Options
 from mcpkit._features.service import Service
-from mcpkit._functions.calling import call_function, options_for, place_of
+from mcpkit._functions.calling import arounds_for, call_function, options_for, place_of
 from mcpkit._functions.function import Function
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
@@ -70,6 +70,7 @@ class Completable(BaseComponent):
             lambda _: arguments(),
             render,
             place=place_of(function, self.options, options),
+            arounds=arounds_for(exchange, self.inherited_arounds),
             conversation=conversation,
             cancellable=options.get("cancellable", True),
         )

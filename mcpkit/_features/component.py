@@ -68,6 +68,8 @@ class BaseComponent:
     original: BaseComponent | None = None
     #: The filters of that server, which go on guarding it.
     inherited_filters: Sequence[Callable[..., object]] = ()
+    #: The functions under `@server.around` of that server, and of those that it includes.
+    inherited_arounds: Sequence[list[Function]] = ()
     #: That server's defaults for `timeout`, `parallel` and `replay`.
     inherited_options: Mapping[str, Any] = {}
 

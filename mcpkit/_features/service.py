@@ -81,7 +81,7 @@ class Service(Dispatcher):
         self.changes = Changes()
         #: ASGI apps beside the endpoint, by path, and whether each is public.
         self.routes: dict[str, tuple[Any, bool]] = {}
-        #: Whether a plugin's method takes a `Context`, and so may send log messages.
+        #: Whether a plugin's method or an `around` takes a `Context`, and so may send log messages.
         self.has_method_that_logs = False
         self.auth: Authenticator | None = None
         self.extensions: JSON = {}

@@ -14,7 +14,13 @@ from mcpkit._features.component import BaseComponent, Options
 from mcpkit._features.discovery import list_method
 from mcpkit._features.header_parameters import header_parameters
 from mcpkit._features.service import Hook, Service
-from mcpkit._functions.calling import call_function, options_for, place_of
+from mcpkit._functions.calling import (
+    arounds_for,
+    call_function,
+    options_for,
+    place_of,
+    takes_context,
+)
 from mcpkit._functions.content import HINTS
 from mcpkit._functions.context import Context
 from mcpkit._functions.results import Renderer, error_result
@@ -178,6 +184,7 @@ class Tool(BaseComponent):
             partial(self.load_arguments, exchange),
             self.renderer.render,
             place=place_of(self.function, self.options, options),
+            arounds=arounds_for(exchange, self.inherited_arounds),
             conversation=conversation,
             timeout=options.get("timeout"),
             cancellable=options.get("cancellable", True),
@@ -196,7 +203,8 @@ class Tool(BaseComponent):
         try:
             if self._published:
                 given = self._published.load(given, ConversionState())
-            arguments: JSON = self.parameters.load(given, ConversionState())
+            (state := ConversionState()).source = exchange.source
+            arguments: JSON = self.parameters.load(given, state)
         except Invalid as invalid:
             raise ToolError(f"Invalid arguments for {self.name}:\n{invalid}") from None
         except RecursionError:
@@ -218,10 +226,12 @@ async def call_tool(service: Service, exchange: Exchange) -> JSON:
     if tool.scopes:
         tool.authorize(exchange)
     options, params = options_for(exchange, tool.options, tool.inherited_options), exchange.params
+    arounds = arounds_for(exchange, tool.inherited_arounds)
+    may_ask = tool.may_ask or (arounds and takes_context(arounds))
     try:
         if service.interceptors and exchange.channel.from_client:
             attempt = partial(_intercept, service, tool, options)
-        elif tool.may_ask or "requestState" in params or "inputResponses" in params:
+        elif may_ask or "requestState" in params or "inputResponses" in params:
             attempt = partial(tool.call, exchange, options)
         else:
             return _without_secrets(await tool.call(exchange, options))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from contextvars import copy_context
 from inspect import isawaitable
 from types import GeneratorType
@@ -31,6 +31,14 @@ def options_for(exchange: Exchange, own: JSON, inherited: Mapping[str, Any]) -> 
     return {**outermost, **exchange.service.settings.function_defaults, **inherited, **own}
 
 
+def arounds_for(exchange: Exchange, inherited: Sequence[list[Function]]) -> Sequence[Function]:
+    """List the generators that wrap a function, from the outermost server's inwards."""
+    outermost, own = exchange.runtime.service.settings.arounds, exchange.service.settings.arounds
+    if own is outermost and not inherited:
+        return own
+    return list(dict.fromkeys(each for part in (outermost, own, *inherited) for each in part))
+
+
 def place_of(function: Function, own: Mapping[str, Any], options: Mapping[str, Any]) -> Place:
     """Choose where a function runs, by its `own` options, its mark, and then all its `options`."""
     if function.signature.is_async:
@@ -52,6 +60,7 @@ def call_function(
     render: Callable[[Any], Any] = lambda value: value,
     *,
     place: Place,
+    arounds: Sequence[Function] = (),
     conversation: Conversation | None = None,
     timeout: float | None = None,
     cancellable: bool = True,
@@ -65,8 +74,12 @@ def call_function(
 
     async def work(run: Run) -> Any:
         current_exchange.set(exchange)
-        if not (function.injected or conversation):
-            return await call(run, arguments(None), None)
+        if not (function.injected or conversation or (arounds and takes_context(arounds))):
+            if not arounds:
+                return await call(run, arguments(None), None)
+            given = arguments(None)
+            with _Around(arounds, run, None):
+                return await call(run, given, None)
         # Here, since a server of plain functions need not load them in order to start.
         from mcpkit._functions.dependencies import Injector
         from mcpkit._functions.questions.asker import Asker
@@ -77,11 +90,12 @@ def call_function(
         injector = Injector(runtime, run.place == "loop", run, context)
         try:
             given = arguments(context)
-            async with injector.stack:
-                try:
-                    return await call(run, given | await injector.arguments(function), asker)
-                finally:
-                    run.is_closing = True
+            with _Around(arounds, run, context):
+                async with injector.stack:
+                    try:
+                        return await call(run, given | await injector.arguments(function), asker)
+                    finally:
+                        run.is_closing = True
         except BaseException as error:
             asker.check(error)  # however the function wrapped or replaced the exception
             raise
@@ -129,6 +143,45 @@ def call_function(
     if timeout is not None:
         run.expire_after(timeout, timed_out)
     return exchange.wait(run, run.start)
+
+
+def takes_context(functions: Sequence[Function]) -> bool:
+    return any(function.injected for function in functions)
+
+
+class _Around:
+    """Runs the generators of `@server.around` about a function and its providers.
+
+    They may replace its exception. They cannot hide it, since the call would have no result.
+    """
+
+    def __init__(self, arounds: Sequence[Function], run: Run, context: Context | None) -> None:
+        self._arounds, self._run, self._context = arounds, run, context
+        self._begun: list[Generator[Any, None, None]] = []
+
+    def __enter__(self) -> None:
+        try:
+            for around in self._arounds:
+                generator = around.signature.function(*[self._context] * len(around.injected))
+                if self._run.call(next, generator, self) is self:
+                    raise RuntimeError(f"{around.signature.name} returned before its yield")
+                self._begun.append(generator)
+        except BaseException as error:
+            self.__exit__(None, error, None)
+            raise
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self._run.is_closing, raised = True, error
+        for generator in reversed(self._begun):
+            try:
+                if (generator.throw(raised) if raised else next(generator, self)) is not self:
+                    raise RuntimeError(f"{generator.__name__} has a second yield")
+            except StopIteration:
+                continue
+            except BaseException as other:
+                raised = other
+        if raised and raised is not error:
+            raise raised
 
 
 def _finish_on_loop(awaitable: Awaitable[Any], run: Run) -> Awaitable[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -20,6 +21,16 @@ _CAMEL_CASE = {
     **HINTS,
     **{f"{k}_hint": v for k, v in HINTS.items()},
     "last_modified": "lastModified",
+}
+#: How the files of the common image types begin.
+_IMAGE_STARTS = {
+    "png": rb"\x89PNG",
+    "jpeg": rb"\xff\xd8\xff",
+    "gif": rb"GIF8",
+    "webp": rb"RIFF....WEBP",
+    "bmp": rb"BM",
+    "tiff": rb"II[*+]\0|MM\0[*+]",
+    "svg+xml": rb".*?<(\w+:)?svg",
 }
 
 
@@ -49,6 +60,9 @@ class Image(Content):
         self, data: bytes, mime_type: str, *, annotations: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__("image", annotations, **_media(data, mime_type, "image"))
+        start = _IMAGE_STARTS.get(mime_type.lower().removeprefix("image/").replace("jpg", "jpeg"))
+        if start and not re.match(start, as_plain(data), re.DOTALL):
+            raise ValueError(f"these bytes are no {mime_type} file; give those of a saved image")
 
 
 class Audio(Content):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -18,6 +20,9 @@ from mcpkit._schema.problems import Invalid
 T = TypeVar("T")
 
 if TYPE_CHECKING:
+    from os import PathLike
+    from subprocess import CompletedProcess
+
     from mcpkit._functions.questions.asker import Answer, Asker
     from mcpkit._server.server import Server
 
@@ -112,6 +117,31 @@ class Context:
                 data = repr(data)
             exchange.notify("notifications/message", {"level": level, "data": data})
         return _DONE
+
+    def run(
+        self,
+        args: Sequence[str | PathLike[str]],
+        *,
+        check: bool = True,
+        max_output: int = 16 * 2**20,
+        **keywords: Any,
+    ) -> Answer[CompletedProcess[str]]:
+        """Run a command with no shell, and give its `stdout`, `stderr` and `returncode`.
+
+        It and all that it starts end when the call is cancelled or times out, or the server stops.
+        In an async function, await it.
+
+        Args:
+            check: Raise a `ToolError` with the end of the output, if the status is not 0.
+            max_output: The bytes of output beyond which the command is ended, and the call fails.
+            keywords: Those of `subprocess.run`, such as `cwd`, `env`, `input` and `timeout`.
+        """
+        from mcpkit._functions.commands import Command
+
+        command, runtime = Command(args, max_output, keywords), self._conversation.first.runtime
+        mistake = "A command was not awaited, so it has not run. Write `await ctx.run(...)`."
+        work = partial(command.run, runtime, self._run, check)
+        return self._asker.wait_for(work, sys._getframe(1), mistake)
 
     def confirm(self, text: str, *, key: str | None = None) -> Answer[bool]:
         """Whether the user agrees, by elicitation."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from mcpkit._schema.compiler import Compiler
 from mcpkit._schema.docstrings import split_docstring
 from mcpkit._schema.hints import Scope, peel_optional
 from mcpkit._schema.injection import refuse_injection
-from mcpkit._schema.metadata import FieldMetadata, is_field
+from mcpkit._schema.metadata import Confinement, FieldMetadata, is_field
 from mcpkit._schema.records import Member
 from mcpkit._schema.signature import Signature
 
@@ -40,6 +41,40 @@ class Depends:
         """Whether one value serves every call."""
 
 
+class Within(Confinement):
+    """Keeps a path inside a folder: `Annotated[Path, Within("data")]`.
+
+    The function gets the resolved path. For a folder from the settings, name their class and its
+    field: `Within(Config, "root")`.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] | type, field: str | None = None, /) -> None:
+        if isinstance(folder, type) or field is not None:
+            from mcpkit._functions.settings import settings_of
+
+            cls = folder if isinstance(folder, type) and is_settings_class(folder) else None
+            if cls is None or all(each.name != field for each in settings_of(cls)):
+                raise DefinitionError('name a settings class and a field: Within(Config, "root")')
+            self._settings, self._folder = cls, str(field)
+        elif id(folder) in _default_paths:
+            remedy = _default_paths[id(folder)][1]
+            raise DefinitionError(f"that is only the setting's default; write {remedy}")
+        elif not isinstance(folder, (str, os.PathLike)) or not folder:
+            raise DefinitionError(f"Within needs a folder, not {folder!r}")
+        else:
+            self._folder = os.path.abspath(os.path.expanduser(folder))
+
+    def _confine(self, path: Any) -> Any:
+        from mcpkit._functions.paths import confined, folder_in
+
+        folder = folder_in(self._settings, self._folder) if self._settings else self._folder
+        return None if path is None else confined(path, folder)
+
+
+#: The paths that settings have as defaults, by id: `Config.root` gives one, and not the setting.
+_default_paths: dict[int, tuple[object, str]] = {}
+
+
 def settings(prefix: str) -> Callable[[C], C]:
     """Mark a dataclass or a pydantic model as settings. A function that hints it gets them.
 
@@ -51,6 +86,9 @@ def settings(prefix: str) -> Callable[[C], C]:
 
     def mark(cls: C) -> C:
         cls.__mcpkit_settings__ = start  # type: ignore[attr-defined]
+        for name, default in vars(cls).items():
+            if isinstance(default, os.PathLike):
+                _default_paths[id(default)] = (default, f'Within({cls.__name__}, "{name}")')
         return cls
 
     return mark
@@ -209,6 +247,7 @@ class Function:
                     continue
                 raise _about(parameter, error) from error.__cause__
             members.append(member)
+        self.settings += filter(None, (each._settings for each in compiler.confinements))
         return text, members
 
     def _leave_at_default(self, parameter: Parameter) -> bool:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from inspect import Parameter
 from typing import Any, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError, UnresolvedName
 from mcpkit._base.json import JSON, encode_readable
-from mcpkit._functions.content import Result, block_of
+from mcpkit._functions.content import Result, as_list, block_of
 from mcpkit._functions.function import described, is_from_a_peer
 from mcpkit._protocol.jsonrpc import StructuredResult
 from mcpkit._schema.codec import MISSING, Codec, ConversionState, NoneType, Wrapper
 from mcpkit._schema.compiler import Compiler, SchemaConfig
 from mcpkit._schema.containers import Array
-from mcpkit._schema.foreign import family_of, is_attachment
+from mcpkit._schema.foreign import as_plain, family_of, is_attachment
 from mcpkit._schema.hints import Scope, is_union, peel, special_name
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.signature import Signature
@@ -124,8 +125,10 @@ class Renderer:
         except RecursionError:
             raise
         except Exception as error:
+            has_remedy = re.search("another framework's|never sent", str(error))
+            other_way = "" if has_remedy else "; or set structured_output=False"
             raise DefinitionError(
-                f"return hint: {described(error)}; or set structured_output=False"
+                f"return hint: {described(error)}{other_way}"
             ) from error.__cause__
 
     @cached_property
@@ -188,15 +191,32 @@ class Renderer:
     def _blocks(self, value: Any) -> list[JSON]:
         if value is None:
             return []
+        cls: type = type(value)
+        if family_of(cls) == "lazy":
+            value = as_plain(value)
         if isinstance(value, str) or self._is_block(value):
             return [block_of(value)]
+        for cls in {*map(type, as_list(value))}:
+            if is_from_a_peer(cls) and cls.__name__.endswith(_PEERS_CONTENT):
+                raise ResultError(f"{cls.__name__} is another framework's; use mcpkit's content")
         if isinstance(value, Iterator) and not family_of(type(value)):
             value = list(value)
         if self._holds_content(value):
             return [block for item in value for block in self._blocks(item)]
         attached: Attachments = {}
         dumped = dump(self._filter, value, attached)
+        if type(dumped) is str and not attached and self._promises_text():
+            if isinstance(as_plain(value), (bytes, bytearray)):
+                raise ResultError("the return hint promises text, and these are bytes; decode them")
+            return [block_of(dumped)]
         return [] if dumped is None else _beside(encode_readable(dumped), attached)
+
+    def _promises_text(self) -> bool:
+        with suppress(DefinitionError):
+            scope = self._signature.scope
+            leaves = _leaves(_awaited(self._signature.returns, scope), scope)
+            return all(_is_text(leaf) for leaf, _ in leaves)
+        return False
 
     def _is_block(self, value: Any) -> bool:
         cls: type = type(value)

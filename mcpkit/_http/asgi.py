@@ -39,7 +39,7 @@ class Refusal(Exception):
     ) -> None:
         self.status, self.headers = status, headers or {}
         error = ProtocolError(INVALID_REQUEST, error) if isinstance(error, str) else error
-        self.body = error_text(id, error, null_id=False)
+        self.reason, self.body = error.message, error_text(id, error, null_id=False)
 
 
 class Disconnected(OSError):

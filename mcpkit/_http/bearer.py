@@ -20,14 +20,19 @@ async def authenticate(
     auth: Authenticator, headers: Mapping[str, str], metadata_url: str | None, threads: ThreadPool
 ) -> Principal:
     scheme, _, token = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not token.strip():
+    token = token.strip() if scheme.lower() == "bearer" else ""
+    key = headers.get("x-api-key", "").strip() if auth._takes_keys else ""
+    if not (token or key):
         raise Refusal(401, "A bearer token is required", challenge(auth, metadata_url))
-    try:
-        principal = await auth._verify(token.strip(), threads)
-    except Exception as error:
-        # No traceback and no token: a verifier's error may well quote it.
-        log(f"cannot verify tokens: {type(error).__name__}: {error}".replace(token.strip(), "..."))
-        raise Refusal(503, "Tokens cannot be verified right now", {"retry-after": "5"}) from None
+    principal = None
+    for text in filter(None, dict.fromkeys((token, key))):  # a gateway may add a token of its own
+        try:
+            principal = principal or await auth._verify(text, threads, is_key=text != token)
+        except Exception as error:
+            # No traceback and no token: a verifier's error may well quote it.
+            log(f"cannot verify tokens: {type(error).__name__}: {error}".replace(text, "..."))
+            reason = "Tokens cannot be verified right now"
+            raise Refusal(503, reason, {"retry-after": "5"}) from None
     if principal is None:
         raise Refusal(401, "The token is not valid", challenge(auth, metadata_url, "invalid_token"))
     if not auth._scopes <= principal.scopes:

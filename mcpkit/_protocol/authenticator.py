@@ -15,6 +15,8 @@ class Authenticator:
     #: This server's public URL, and those of the authorization servers.
     _resource: str | None
     _issuer_urls: list[str]
+    #: Whether a token may also come as a key, in the header `X-API-Key`. A JWT may not.
+    _takes_keys: bool
 
     def _advertised(self, scope: str) -> str:
         """What a client must ask its authorization server for, in order to be granted `scope`.
@@ -27,6 +29,6 @@ class Authenticator:
         """Raise `DefinitionError` if it is unfit to serve."""
         raise NotImplementedError
 
-    async def _verify(self, token: str, threads: ThreadPool) -> Principal | None:
+    async def _verify(self, token: str, threads: ThreadPool, is_key: bool) -> Principal | None:
         """Whom the token stands for. Whatever blocks runs on `threads`."""
         raise NotImplementedError

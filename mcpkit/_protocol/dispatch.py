@@ -19,7 +19,7 @@ from mcpkit._base.json import JSON, NotJSON, TooDeep, decode, encode, mend_surro
 from mcpkit._base.log import log
 from mcpkit._protocol.access import AccessEntry, write_line
 from mcpkit._protocol.adapt import adapt_result
-from mcpkit._protocol.exchange import Channel, Exchange
+from mcpkit._protocol.exchange import SOURCE, Channel, Exchange
 from mcpkit._protocol.failures import as_protocol_error
 from mcpkit._protocol.jsonrpc import StructuredResult, Unreadable, error_text, is_id, over_limit
 from mcpkit._protocol.middleware import MiddlewareChain
@@ -161,7 +161,11 @@ class Dispatcher:
 def parse(data: bytes, max_depth: int) -> Any:
     """Read a message from its bytes, or raise `Unreadable`."""
     try:
-        return decode(data.decode().removeprefix("\ufeff"), max_depth)
+        message = decode(data.decode().removeprefix("\ufeff"), max_depth)
+        for each in message if type(message) is list else (message,):
+            if type(each) is dict and "method" in each:
+                each[SOURCE] = data
+        return message
     except TooDeep:
         raise over_limit(f"is nested more than {max_depth} deep (max_depth)", data) from None
     except MemoryError:

@@ -19,6 +19,8 @@ from mcpkit._runtime.admission import Admission
 from mcpkit._runtime.pending import Pending
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+#: The key under which a parsed request holds its own bytes. No client can send it.
+SOURCE: Any = object()
 _WITH_ARGUMENTS = ("tools/call", "prompts/get")
 
 #: The request that a function or middleware runs for. `Server.submit` finds its caller by it.
@@ -120,6 +122,8 @@ class Exchange:
         self.id: str | int = int(message["id"]) if type(message["id"]) is float else message["id"]
         self.method: str = message["method"]
         self.params: JSON = message.get("params")  # type: ignore[assignment]
+        #: The bytes of its message, whose numbers may have more digits than a float keeps.
+        self.source: bytes = message.get(SOURCE, b"")
         self.headers, self.principal = channel.headers, channel.principal
         #: What it is waiting for.
         self.steps: list[Pending] = []

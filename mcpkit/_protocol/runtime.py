@@ -34,6 +34,8 @@ class Settings:
     question_timeout: float
     #: `timeout`, `parallel` and `replay`, where given: for the functions that do not say.
     function_defaults: dict[str, Any]
+    #: The functions under `@server.around`.
+    arounds: list[Any]
 
 
 class Offering(Protocol):

@@ -34,7 +34,7 @@ class Runtime:
         self.shared: dict[Any, Pending] = {}
         #: Called at the stop, newest first. Each has a name, and gives a `Pending` to wait for.
         self.closers: list[tuple[str, Callable[[], Pending | None]]] = []
-        #: Called after those. Each fails a submitted request that is still running.
+        #: Called after those. Each ends a submitted request or a command that is still running.
         self.unfinished: set[Callable[[], object]] = set()
         #: Whether a function has kept the turn through the stop, so that closers cannot have it.
         self.has_lost_turn = False

@@ -7,10 +7,11 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from mcpkit._schema.classes import excluded_fields
+from mcpkit._schema.classes import has_fields, is_set, shown_fields, tag_of
 from mcpkit._schema.codec import ALL_KINDS, Codec, ConversionState, NoneType
 from mcpkit._schema.containers import as_sequence, join_object
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment, is_missing
+from mcpkit._schema.libraries import is_orm_model, named_items
 from mcpkit._schema.metadata import Secret
 from mcpkit._schema.problems import Invalid, rejected
 from mcpkit._schema.scalars import NUMBER, STRING, wire_value
@@ -21,6 +22,7 @@ _FORMATTED = {
     "uuid": {"UUID"},
     "decimal": {"Decimal"},
     "pathlib": {"PurePath"},
+    "ipaddress": {"_IPAddressBase"},
     "builtins": {"bytes", "bytearray"},
 }
 
@@ -96,30 +98,24 @@ class Anything(Codec):
                 return dump_by_own_class(value, lambda part: self.dump(part, state))
             except ValueError as error:
                 raise rejected(f"pydantic says: {error}", value) from None
-        if hasattr(cls, "__dataclass_fields__"):
-            from dataclasses import fields
-
-            hidden = excluded_fields(cls)
-            shown = (
-                (f.name, getattr(value, f.name)) for f in fields(value) if f.name not in hidden
-            )
-            return {name: "***" if type(item) is Secret else item for name, item in shown}
-        if isinstance(value, tuple) and hasattr(value, "_asdict"):
-            hidden = excluded_fields(cls) if hasattr(cls, "_field_defaults") else frozenset()
-            return {name: item for name, item in value._asdict().items() if name not in hidden}
         if hasattr(cls, "__exclude_fields__"):  # a model of pydantic 1
             return value.dict(by_alias=True)
-        is_keyed = hasattr(cls, "keys") and hasattr(cls, "__getitem__")
-        if is_keyed and callable(value.keys):  # a Mapping, or a sqlite3.Row
-            return dict(value)
-        items = None if is_keyed else as_sequence(value, state)
-        if items is None:
-            name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
-            remedy = "return plain data or a dataclass, or call server.register_type()"
-            if hasattr(cls, "collect"):
-                remedy = "call its collect() first"
-            raise rejected(f"expected a value that JSON can hold, not {name} ({remedy})", value)
-        return list(items)
+        if is_orm_model(cls):
+            problem = f"the model {cls.__name__} is never sent whole"
+            raise rejected(f"{problem}; hint a dataclass that names its public fields", value)
+        if has_fields(cls) and not isinstance(value, tuple):
+            shown = ((key, getattr(value, name)) for name, key in shown_fields(cls).items())
+            hidden = ((key, "***" if type(item) is Secret else item) for key, item in shown)
+            return tag_of(cls) | {key: item for key, item in hidden if is_set(item)}
+        if (fields := named_items(value)) is not None:
+            return fields
+        if (items := as_sequence(value, state)) is not None:
+            return list(items)
+        name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
+        remedy = "return plain data or a dataclass, or call server.register_type()"
+        if hasattr(cls, "collect"):
+            remedy = "call its collect() first"
+        raise rejected(f"expected a value that JSON can hold, not {name} ({remedy})", value)
 
 
 def _mention(value: Any, state: ConversionState) -> str:

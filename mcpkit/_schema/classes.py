@@ -1,20 +1,23 @@
-"""The fields of a TypedDict, a dataclass or a NamedTuple."""
+"""The fields of a TypedDict, a dataclass, a NamedTuple, an attrs class or a msgspec struct."""
 
 from __future__ import annotations
 
 import inspect
 import re
 import sys
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._schema.codec import MISSING
 from mcpkit._schema.hints import Scope, peel, peel_optional, special_name
-from mcpkit._schema.metadata import is_field
+from mcpkit._schema.metadata import Field, is_field
 
 #: A field's name, hint, scope, default (or MISSING) and whether it must be given.
 Declared = tuple[str, Any, Scope, Any, bool]
+Hints = dict[str, tuple[Any, Scope]]
+_MARKS = ("__dataclass_fields__", "__attrs_attrs__", "__struct_fields__")
 
 
 def declared_fields(cls: Any, scope: Scope, output: bool) -> list[Declared]:
@@ -32,6 +35,10 @@ def declared_fields(cls: Any, scope: Scope, output: bool) -> list[Declared]:
             )
             for name in cls._fields
         ]
+    if hasattr(cls, "__attrs_attrs__"):
+        return list(_attrs_fields(cls, hints, scope, output))
+    if hasattr(cls, "__struct_fields__"):
+        return list(_struct_fields(cls, hints, scope))
     import dataclasses
 
     stored = dataclasses.fields(cls)
@@ -52,11 +59,67 @@ def declared_fields(cls: Any, scope: Scope, output: bool) -> list[Declared]:
     ]
 
 
+def _attrs_fields(cls: Any, hints: Hints, scope: Scope, output: bool) -> Iterator[Declared]:
+    for field in (field for field in cls.__attrs_attrs__ if output or field.init):
+        is_required = repr(field.default) == "NOTHING"
+        default = MISSING if is_required or hasattr(field.default, "takes_self") else field.default
+        hint, home = hints.get(field.name, (field.type or Any, scope))
+        key = getattr(field, "alias", None) or field.name.lstrip("_")  # as `__init__` calls it
+        name = field.name if output else key
+        yield name, _sent_as(key, name, hint), home, default, is_required
+
+
+def _struct_fields(cls: Any, hints: Hints, scope: Scope) -> Iterator[Declared]:
+    for name, tag in tag_of(cls).items():
+        yield name, Literal[tag], scope, MISSING, True
+    defaults = dict(zip(cls.__struct_fields__[::-1], cls.__struct_defaults__[::-1], strict=False))
+    for name, key in zip(cls.__struct_fields__, cls.__struct_encode_fields__, strict=True):
+        kind, (hint, home) = type(defaults.get(name)).__name__, hints[name]
+        is_required = name not in defaults or kind == "NoDefaultType"
+        default = MISSING if is_required or kind in ("Factory", "UnsetType") else defaults[name]
+        yield name, _sent_as(key, name, hint), home, default, is_required
+
+
+def _sent_as(key: str, name: str, hint: Any) -> Any:
+    return hint if key == name else Annotated[hint, Field(alias=key)]
+
+
+def tag_of(cls: Any) -> dict[str, Any]:
+    """Give the key and the value that mark a tagged msgspec struct. Other classes have none."""
+    config: Any = getattr(cls, "__struct_config__", None)
+    return {config.tag_field: config.tag} if getattr(config, "tag", None) is not None else {}
+
+
+def is_set(value: Any) -> bool:
+    return value is not MISSING and type(value).__name__ != "UnsetType"
+
+
+@lru_cache(256)
+def shown_fields(cls: Any) -> dict[str, str]:
+    """Give the keys under which an instance's fields are sent with no hint, by their names."""
+    if hasattr(cls, "__attrs_attrs__"):
+        keys = {f.name: getattr(f, "alias", None) or f.name for f in cls.__attrs_attrs__}
+    elif hasattr(cls, "__struct_fields__"):
+        keys = dict(zip(cls.__struct_fields__, cls.__struct_encode_fields__, strict=True))
+    else:
+        from dataclasses import fields
+
+        keys = {field.name: field.name for field in fields(cls)}
+    return {name: key for name, key in keys.items() if name not in excluded_fields(cls)}
+
+
 @lru_cache(256)
 def excluded_fields(cls: Any) -> frozenset[str]:
-    """Name the fields of a dataclass or a NamedTuple that are marked to stay out of results."""
-    fields = getattr(cls, "__dataclass_fields__", {})
-    names = {name for name, field in fields.items() if field.metadata.get("exclude") is True}
+    """Name the fields of a class that are marked to stay out of results."""
+    if hasattr(cls, "model_fields"):
+        return frozenset(name for name, field in cls.model_fields.items() if field.exclude is True)
+    if not has_fields(cls):
+        return frozenset()
+    fields = (
+        *getattr(cls, "__dataclass_fields__", {}).values(),
+        *getattr(cls, "__attrs_attrs__", ()),
+    )
+    names = {field.name for field in fields if field.metadata.get("exclude") is True}
     for name, hint, scope, default, _ in declared_fields(cls, Scope({}, {}).inside(cls, ()), True):
         try:
             markers = peel_optional(hint, scope)[2]
@@ -73,7 +136,7 @@ def excluded_fields(cls: Any) -> frozenset[str]:
 def has_fields(cls: Any) -> bool:
     return (
         is_typeddict(cls)
-        or hasattr(cls, "__dataclass_fields__")
+        or any(hasattr(cls, mark) for mark in _MARKS)
         or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mcpkit._base.json import JSON, decode
+from mcpkit._base.json import JSON, decode, rounded_numbers
 from mcpkit._schema.foreign import as_plain
 from mcpkit._schema.problems import mismatch, rejected
 
@@ -18,6 +18,8 @@ class ConversionState:
     """The state of one load or dump."""
 
     repair = True
+    #: The message that a load's values were parsed from.
+    source = b""
     #: Where a dump may leave images and the like, by their id. Without it, they are refused.
     attachments: dict[int, tuple[int, Any]] | None = None
     #: How many keys a dump has left out, as no hint declares them.
@@ -31,13 +33,26 @@ class ConversionState:
             self._memo = {}
         return self._memo
 
+    def refuse_rounded(self, value: Any) -> None:
+        """Refuse a value with a float in it that has fewer digits than its message had."""
+        if type(value) in (list, dict):
+            for item in value.values() if type(value) is dict else value:
+                self.refuse_rounded(item)
+        elif type(value) is float:
+            if "rounded" not in self.memo:
+                self.memo["rounded"] = rounded_numbers(self.source)
+            if abs(value) in self.memo["rounded"]:
+                raise rejected("a JSON number this long loses digits; send it as a string", value)
+
     def without_repair(self) -> ConversionState:
         strict = ConversionState()
-        strict.repair, strict._memo = False, self.memo
+        strict.repair, strict._memo, strict.source = False, self.memo, self.source
         return strict
 
     def read_text(self, value: Any) -> Any:
-        """What a string stands for when it is read as JSON, or MISSING."""
+        """Give what a string stands for as JSON, or the text of a whole number, or MISSING."""
+        if type(value) is int and self.repair:  # beyond this size, a host may have rounded it
+            return str(value) if abs(value) < 2**53 else MISSING
         if type(value) is not str or not self.repair:
             return MISSING
         if id(value) not in self.memo:

@@ -35,7 +35,8 @@ from mcpkit._schema.hints import (
     special_name,
 )
 from mcpkit._schema.injection import refuse_injection
-from mcpkit._schema.metadata import FieldMetadata, Secret, holds_secret, is_field
+from mcpkit._schema.libraries import is_orm_model
+from mcpkit._schema.metadata import Confinement, FieldMetadata, Secret, holds_secret, is_field
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Member, Record
 from mcpkit._schema.scalars import NULL, SCALARS, STRING, TYPE_NAMES, wire_value
@@ -96,6 +97,8 @@ class Compiler:
         self._finished: list[tuple[Any, Codec, list[Reference]]] = []
         #: The patterns that Python's `re` will run on what clients send.
         self.patterns: list[str] = []
+        #: Each `Within` that it has met.
+        self.confinements: list[Confinement] = []
 
     def document(self, schema: JSON) -> JSON:
         return {**schema, "$defs": self.definitions} if self.definitions else schema
@@ -132,7 +135,10 @@ class Compiler:
         make_default = metadata.make_default if required else None
         if make_default:
             default, required = metadata.default, False
+        confined_before = len(self.confinements)
         codec = self._constrained(bare, scope, metadata, nullable)
+        if len(self.confinements) > confined_before and default not in (MISSING, None):
+            make_default = partial(_as_if_sent, codec, default)  # it is taken from the folder too
         own = metadata.keywords.get("description", "")
         if text and own and not _repeats(own, text):
             both = text if _repeats(text, own) else f"{own}\n{text}"
@@ -231,6 +237,10 @@ class Compiler:
 
             codec = constrain(codec, limits, self.output)
             self.patterns += [limits["pattern"]] if runs_on_re(limits.get("pattern")) else []
+        for confinement in () if self.output else metadata.confinements:
+            confinement._check_hint(peel_optional(bare, scope)[0])
+            self.confinements.append(confinement)
+            codec = _Confined(codec, confinement)
         if self.titles and metadata.title:
             codec = codec.annotated({"title": metadata.title})
         self.has_keywords |= bool(metadata.schema_edits)
@@ -335,6 +345,13 @@ class Compiler:
             if self.output:  # hosts check formats, and refuse a naive datetime
                 codec = codec.without("format")
             return codec
+        if cls.__name__ == "UnsetType":  # msgspec's word for a field that is left out
+            raise LeftOut("it is left out of the schema, so it needs a default")
+        if is_orm_model(cls) and (hasattr(cls, "metadata") or not has_fields(cls)):
+            raise DefinitionError(
+                f"the model {cls.__name__} is never sent or taken whole; "
+                "hint a dataclass that names its public fields"
+            )
         if has_fields(cls):
             inner = scope.inside(cls, get_args(hint))
             key = (cls, _arguments_of(inner))
@@ -381,6 +398,17 @@ class Compiler:
             del record.schema["additionalProperties"]  # so that a later version may add a field
         record.left_out = frozenset(left_out)
         return record.annotated({"description": text} if text else {})
+
+
+class _Confined(Converted):
+    """A path under `Within`."""
+
+    def __init__(self, inner: Codec, confinement: Confinement) -> None:
+        super().__init__(object, inner, confinement._confine, lambda path: path)
+
+
+def _as_if_sent(codec: Codec, default: Any) -> Any:
+    return codec.load(codec.dump(default, ConversionState()), ConversionState())
 
 
 def _arguments_of(scope: Scope) -> list[Any]:

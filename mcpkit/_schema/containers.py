@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set, ValuesView
 from itertools import repeat
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, encode
 from mcpkit._schema.codec import Codec, ConversionState
-from mcpkit._schema.foreign import Labelled, as_items, as_mapping, label_text
+from mcpkit._schema.foreign import Labelled, as_items, as_labelled, label_text
+from mcpkit._schema.libraries import named_items
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch
 from mcpkit._schema.scalars import Choice, Integer
 from mcpkit._schema.unions import any_of
 
 _WORTH_CHECKING_IN_BULK = 8
+_COLLECTIONS = (Sequence, Set, Iterator, ValuesView)
 
 Convert = Callable[[Any, ConversionState], Any]
 
@@ -40,12 +42,12 @@ def _convert_all(
 
 
 def as_sequence(value: Any, state: ConversionState) -> Sequence[Any] | None:
-    """The items of a value that is to be dumped as an array."""
-    if isinstance(value, (list, tuple)):
-        return value
+    """Give the items of a value that says it has some. Being iterable is not enough."""
+    if type(value) in (list, tuple):
+        return value  # type: ignore[no-any-return]
     if (plain := as_items(value)) is not value:
         return plain if type(plain) is list else None
-    if not isinstance(value, Iterable) or isinstance(value, (str, bytes, bytearray, Mapping)):
+    if not isinstance(value, _COLLECTIONS) or isinstance(value, (str, bytes, bytearray)):
         return None
     if id(value) not in state.memo:  # an iterator runs once, and a union may look at it twice
         items = list(value)
@@ -54,6 +56,13 @@ def as_sequence(value: Any, state: ConversionState) -> Sequence[Any] | None:
             items.sort(key=None if kinds <= {int, float} or kinds == {str} else repr)
         state.memo[id(value)] = (value, items)
     return state.memo[id(value)][1]  # type: ignore[no-any-return]
+
+
+def as_mapping(value: Any) -> Any:
+    """Give a mapping, a row or a series as a dict, and any other value in its plain form."""
+    if type(value) is dict or type(value := as_labelled(value)) in (dict, Labelled):
+        return value
+    return value if (items := named_items(value)) is None else items
 
 
 class Array(Codec):
@@ -143,7 +152,7 @@ class Dictionary(Codec):
 
     def dump(self, value: Any, state: ConversionState) -> Any:
         value = as_mapping(value)
-        if not isinstance(value, Mapping):
+        if not isinstance(value, dict):
             raise mismatch(self.expected, value)
         as_text = type(value) is Labelled and self.key.exact is str
         labels = map(label_text, value) if as_text else value

@@ -1,4 +1,4 @@
-"""Values of numpy, pandas, polars, Pillow and matplotlib, known by their classes' names.
+"""Values of numpy, pandas, Pillow, Django and other libraries, known by their classes' names.
 
 None of these libraries is imported. Each value is turned into plain Python, which the codecs then
 treat as any other, so that it converts the same way with or without a hint.
@@ -48,6 +48,15 @@ _FAMILIES = {
     "pickle.PickleBuffer": "buffer",
     "pyarrow.Buffer": "buffer",
     "_io.BytesIO": "bytes file",
+    "collections.UserString": "text",
+    "django.Promise": "lazy",
+    "django.Model": "django model",
+    "django.BaseManager": "django manager",
+    "django.QuerySet": "query",
+    "django.RawQuerySet": "query",
+    "sqlalchemy.Query": "query",
+    "sqlalchemy.Row": "sqlalchemy row",
+    **dict.fromkeys(("sqlite3.Row", "asyncpg.Record", "psycopg2.DictRow", "google.Row"), "row"),
     "PIL.Image": "picture",
     "matplotlib.Figure": "figure",
     "matplotlib.Axes": "figure",
@@ -88,7 +97,7 @@ def as_items(value: Any) -> Any:
     return _column(value) if family_of(cls) == "pandas series" else as_plain(value)
 
 
-def as_mapping(value: Any) -> Any:
+def as_labelled(value: Any) -> Any:
     """As `as_plain`, where an object is wanted: a series then always gives its labels."""
     cls: type = type(value)
     return _by_label(value) if family_of(cls) == "pandas series" else as_plain(value)
@@ -121,18 +130,19 @@ def _column(values: Any) -> list[Any]:
 
 
 def _pandas_frame(frame: Any) -> list[dict[Any, Any]]:
-    """Unnamed integers in the index are row numbers. Any other level is a column."""
+    """Give a frame's rows. Its index is among the columns, unless it only counts from 0."""
     names = [_label(name) for name in frame.columns]
     columns = [_column(frame.iloc[:, at]) for at in range(len(names))]
     for at in reversed(range(frame.index.nlevels)):
         level = frame.index.get_level_values(at)
         is_alone = frame.index.nlevels == 1
-        if level.name is None and is_alone and level.dtype.kind in "iu":
+        labels = _column(level)
+        is_count = level.dtype.kind in "iu" and labels == list(range(len(labels)))
+        if level.name is None and is_alone and (is_count or not labels):
             continue
         name = (
             _label(level.name) if level.name is not None else "index" if is_alone else f"level_{at}"
         )
-        labels = _column(level)
         if name in names and list(map(repr, columns[names.index(name)])) == list(map(repr, labels)):
             continue
         names.insert(0, f"{name}_index" if name in names else name)
@@ -198,6 +208,9 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "polars frame": _polars_frame,
     "polars series": _polars_series,
     "text": str,
+    "lazy": lambda value: str(value) if hasattr(value, "casefold") else value,
+    "django manager": lambda manager: list(manager.all()),
+    "query": list,
     "buffer": lambda buffer: memoryview(buffer).tobytes(),
     "bytes file": lambda file: file.getvalue(),
 }

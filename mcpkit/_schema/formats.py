@@ -38,9 +38,10 @@ class Formatted(Codec):
         self.ordered = format in ("decimal", "date", "date-time", "time", "duration")
 
     def load(self, value: Any, state: ConversionState) -> Any:
-        if type(value) is str:
+        text = state.read_text(value) if type(value) is int and self.takes_text else value
+        if type(text) is str:
             try:
-                return self.parse(value)
+                return self.parse(text)
             except (ValueError, ArithmeticError):
                 pass
         raise mismatch(self.expected, value)
@@ -52,7 +53,7 @@ class Formatted(Codec):
             return self.write(value)
         if (plain := as_plain(value)) is not value:
             return self.dump(plain, state)
-        self.load(value, state)  # text that is already in the right form will do
+        self.load(value, state.without_repair())  # text that is already in the right form will do
         return value
 
 
@@ -62,6 +63,7 @@ class _Decimal(Formatted):
     kinds = NUMBERS | {str}
 
     def load(self, value: Any, state: ConversionState) -> Any:
+        state.refuse_rounded(value)
         return super().load(repr(value) if type(value) in NUMBERS else value, state)
 
     def dump(self, value: Any, state: ConversionState) -> Any:
@@ -138,6 +140,9 @@ def formatted(cls: type, known_as: str) -> Formatted:
         return _Decimal(cls, "decimal", expected, lambda text: cls(_match(number, text)[0]))
     if known_as == "PurePath":
         return Formatted(cls, None, "a path", cls)
+    if known_as == "_IPAddressBase":
+        format = {"IPv4Address": "ipv4", "IPv6Address": "ipv6"}.get(cls.__name__)
+        return Formatted(cls, format, f"an {cls.__name__}", lambda text: cls(text.strip()))
     codec = Formatted(
         (bytes, bytearray),
         "base64",

@@ -14,6 +14,7 @@ from mcpkit._schema.codec import MISSING, Codec, ConversionState, NoneType
 from mcpkit._schema.constraints import BOUNDS, constrain_where_suited
 from mcpkit._schema.containers import Array, Dictionary, FixedArray
 from mcpkit._schema.docstrings import split_docstring
+from mcpkit._schema.metadata import Confinement
 from mcpkit._schema.records import Member, Record
 from mcpkit._schema.scalars import NUMBER, SCALARS, STRING, TYPE_NAMES, Number
 from mcpkit._schema.unions import choices, union
@@ -62,6 +63,7 @@ class CodecBuilder(Protocol):
     has_keywords: bool
     has_records: bool
     anything: Codec
+    confinements: list[Confinement]
 
     def field(
         self, name: str, codec: Codec, default: Any, required: bool, text: str | None = None

@@ -6,11 +6,12 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, copy, without_none
 from mcpkit._schema.codec import MISSING
+from mcpkit._schema.hints import is_union
 
 _LIMITS = ("ge", "gt", "le", "lt", "multiple_of", "min_length", "max_length")
 _PYDANTIC_HOOKS = ("__get_pydantic_core_schema__", "__get_pydantic_json_schema__")
@@ -84,6 +85,29 @@ class Secret(str):
         return core_schema.no_info_after_validator_function(cls, handler(str), serialization=hidden)
 
 
+class Confinement:
+    """What this layer knows of `Within`, which is built on top of it."""
+
+    #: The settings class that names its folder, if one does.
+    _settings: type | None = None
+
+    def _confine(self, path: Any) -> Any:
+        """Give the path that the function gets, or raise `ValueError`."""
+        raise NotImplementedError
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        self._check_hint(source)
+        return core_schema.no_info_after_validator_function(self._confine, handler(source))
+
+    @staticmethod
+    def _check_hint(hint: Any) -> None:
+        kinds = {*get_args(hint)} - {type(None)} if is_union(hint) else {hint}
+        if kinds != {getattr(sys.modules.get("pathlib"), "Path", None)}:
+            raise DefinitionError("Within goes on a Path, as in list[Annotated[Path, Within(...)]]")
+
+
 def holds_secret(default: Any) -> bool:
     """Tell whether a default, as JSON, has the value of a secret variable in it."""
     if isinstance(default, (list, dict)):
@@ -114,6 +138,7 @@ class FieldMetadata:
     default: Any = MISSING
     make_default: Callable[[], Any] | None = None
     needs_pydantic = False
+    confinements: Sequence[Confinement] = ()
 
     def __init__(self, markers: Iterable[Any]) -> None:
         self.keywords: JSON = {}
@@ -140,6 +165,12 @@ class FieldMetadata:
             self.keywords.update(marker._keywords)
             self.limits.update(marker._limits)
             self.alias = marker._alias or self.alias
+        elif isinstance(marker, Confinement):
+            self.confinements = [*self.confinements, marker]
+        elif isinstance(marker, type) and issubclass(marker, Confinement):
+            raise DefinitionError("Within needs its folder: Annotated[Path, Within(folder)]")
+        elif package == "msgspec":
+            self._read_msgspec_meta(marker)
         elif is_field(marker):
             self._read_pydantic_field(marker)
         elif isinstance(getattr(marker, "documentation", None), str):
@@ -162,6 +193,12 @@ class FieldMetadata:
                 self.shared_limits["pattern"] = PydanticPattern(settings["pattern"])
             else:
                 self.needs_pydantic = True
+
+    def _read_msgspec_meta(self, meta: Any) -> None:
+        if meta.tz is not None:
+            raise DefinitionError("Meta(tz=...) is not enforced; check it in __post_init__")
+        self.keywords.update(without_none(description=meta.description, examples=meta.examples))
+        self.limits.update(without_none(**{n: getattr(meta, n) for n in (*_LIMITS, "pattern")}))
 
     def _read_pydantic_field(self, field: Any) -> None:
         self.keywords.update(without_none(description=field.description, examples=field.examples))

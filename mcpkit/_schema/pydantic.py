@@ -12,11 +12,13 @@ from pydantic_core import PydanticOmit, PydanticSerializationError
 from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName
 from mcpkit._base.json import encode
 from mcpkit._schema.codec import Codec, ConversionState, Wrapper
-from mcpkit._schema.foreign import as_items, as_plain
+from mcpkit._schema.containers import as_mapping
+from mcpkit._schema.foreign import as_items
 from mcpkit._schema.from_schema import CodecBuilder, SchemaReader
 from mcpkit._schema.hints import Scope
 from mcpkit._schema.injection import refuse_injection
-from mcpkit._schema.metadata import holds_secret
+from mcpkit._schema.libraries import is_orm_model, reload_expired, validate_rows
+from mcpkit._schema.metadata import Confinement, holds_secret
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
 from mcpkit._schema.pydantic_dump import Dumper, nodes_of, with_gaps_as_none
 from mcpkit._schema.pydantic_names import SchemaBySettings, SchemaWithNames
@@ -55,12 +57,24 @@ def pydantic_codec(
     for node in () if compiler.output else nodes_of(adapter.core_schema):
         for field in getattr(node.get("cls"), "__pydantic_fields__", {}).values():
             refuse_injection([*field.metadata, field.default])
+            _refuse_unconfined_default(field, node["cls"])
+        if isinstance(owner := getattr(node.get("function"), "__self__", None), Confinement):
+            compiler.confinements.append(owner)
     for node in _nodes_in(schema):
         if "default" in node and holds_secret(node["default"]):
             del node["default"]
     compiler.has_records = True
     shape = SchemaReader(compiler, schema, from_pydantic=True).read(schema)
     return _Pydantic(shape, adapter, dumper, hint, compiler.anything)
+
+
+def _refuse_unconfined_default(field: Any, model: Any) -> None:
+    is_confined = any(isinstance(marker, Confinement) for marker in field.metadata)
+    is_checked = field.validate_default or getattr(model, "model_config", {}).get(
+        "validate_default"
+    )
+    if is_confined and not (field.is_required() or field.default is None or is_checked):
+        raise DefinitionError("for Within to hold for a model's default, set validate_default=True")
 
 
 def _nodes_in(schema: Any) -> Iterator[dict[str, Any]]:
@@ -88,7 +102,9 @@ class _Pydantic(Wrapper):
         self._anything, self._dumper = anything, dumper
         self.adapter, self.cls = adapter, hint
         self.hashable = getattr(hint, "__hash__", None) is not None
-        self.takes_other_forms = any(map(_is_early_validator, nodes_of(adapter.core_schema)))
+        nodes = list(nodes_of(adapter.core_schema))
+        self.takes_other_forms = any(map(_is_early_validator, nodes))
+        self._has_decimals = any(node.get("type") == "decimal" for node in nodes)
 
     def load(self, value: Any, state: ConversionState) -> Any:
         refusal = None
@@ -98,8 +114,12 @@ class _Pydantic(Wrapper):
             if not self.takes_other_forms or any(p.kind == "unknown" for p in invalid.problems):
                 raise
             refusal = invalid
+        if self._has_decimals:
+            state.refuse_rounded(value)
         try:
-            return self.adapter.validate_json(encode(value))  # so that strict models take dates
+            loaded = self.adapter.validate_json(encode(value))  # so that strict models take dates
+            validate_rows(loaded)
+            return loaded
         except pydantic.ValidationError as error:
             raise refusal or _invalid(error) from None
         except ValueError:
@@ -107,7 +127,7 @@ class _Pydantic(Wrapper):
 
     def dump(self, value: Any, state: ConversionState) -> Any:
         fallback = partial(self._anything.dump, state=state)
-        value = as_items(value) if list in self.kinds else as_plain(value)
+        value = as_items(value) if list in self.kinds else as_mapping(value)
         if (
             isinstance(value, dict)
             and isinstance(self.cls, type)
@@ -115,6 +135,9 @@ class _Pydantic(Wrapper):
         ):
             value = dict(value)  # of a subclass, pydantic would dump the attributes: none
         try:
+            if is_orm_model(type(value)) and type(value) is not self.cls:  # the hint is its view
+                reload_expired(value)
+                value = self.adapter.validate_python(value, from_attributes=True)
             try:
                 dumped = self._dumper.dump(value, fallback, warnings="error")
             except (TypeError, PydanticSerializationError):

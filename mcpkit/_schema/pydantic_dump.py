@@ -13,6 +13,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from mcpkit._schema.classes import excluded_fields
 from mcpkit._schema.foreign import is_missing
+from mcpkit._schema.libraries import reload_expired
 
 _TAKES_FALLBACK = tuple(map(int, pydantic.VERSION.split(".")[:2])) >= (2, 11)
 
@@ -43,6 +44,7 @@ class Dumper:
 
     def dump(self, value: Any, fallback: Callable[[Any], Any], warnings: bool | str) -> Any:
         """`fallback` is for what pydantic does not know, such as numpy in an `Any` field."""
+        reload_expired(value)
         options = {"by_alias": None if self.each_decides else True, "warnings": warnings}
         options |= {"fallback": fallback} if _TAKES_FALLBACK else {}  # type: ignore[dict-item]
         if self._needs_text:

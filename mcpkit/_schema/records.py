@@ -1,4 +1,4 @@
-"""The codec for named fields: a function's parameters, a TypedDict, a dataclass, a NamedTuple."""
+"""The codec for named fields: a function's parameters, a TypedDict, a dataclass and the like."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON
-from mcpkit._schema.classes import excluded_fields
+from mcpkit._schema.classes import excluded_fields, is_set, tag_of
 from mcpkit._schema.codec import MISSING, Codec, ConversionState
-from mcpkit._schema.foreign import as_mapping
+from mcpkit._schema.containers import as_mapping
+from mcpkit._schema.libraries import is_orm_model
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
 
 #: What a field is called on the other side, the type that passes as it is, and the converter.
@@ -60,6 +61,8 @@ class Record(Codec):
         """With `keeps_keys`, a member that comes under another key is loaded under that key."""
         self.members, self.cls, self.others, self._keeps_keys = members, cls, others, keeps_keys
         self.hashable = bool(cls and cls.__hash__ and all(m.codec.hashable for m in members))
+        #: The member by which msgspec tells its classes apart, which is no field of theirs.
+        self.tag = tag_of(cls)
         self.by_key: dict[str, Member] = {}
         self._loaders: dict[str, Step] = {}
         self._dumpers: dict[str, Step] = {}
@@ -128,6 +131,8 @@ class Record(Codec):
             self._conclude(problems, absent)
         if self.cls is None:
             return loaded
+        for name in self.tag:
+            loaded.pop(name, None)
         try:
             return self.cls(**loaded)
         except (ValueError, TypeError, AssertionError) as error:
@@ -173,19 +178,12 @@ class Record(Codec):
 
     def _fields_of(self, value: Any) -> Mapping[str, Any]:
         own: Any = type(value)
-        if self.cls is not None and isinstance(value, self.cls):
-            found = ((name, getattr(value, name, MISSING)) for name in self._dumpers)
+        if (self.cls is not None and isinstance(value, self.cls)) or is_orm_model(own):
+            found = [(name, getattr(value, name, MISSING)) for name in self._dumpers]
             hidden = () if own is self.cls else excluded_fields(own)
-            return {
-                name: item for name, item in found if item is not MISSING and name not in hidden
-            }
-        if isinstance(fields := as_mapping(value), Mapping):
+            return self.tag | {n: item for n, item in found if is_set(item) and n not in hidden}
+        if isinstance(fields := as_mapping(value), dict):
             return fields
-        if callable(getattr(own, "_asdict", None)):  # a row of SQLAlchemy or psycopg
-            hidden = excluded_fields(own) if hasattr(own, "_field_defaults") else ()
-            return {name: item for name, item in value._asdict().items() if name not in hidden}
-        if callable(getattr(own, "keys", None)) and hasattr(own, "__getitem__"):  # one of sqlite3
-            return dict(value)
         raise mismatch(f"a {self.cls.__name__}" if self.cls else self.expected, value)
 
     def _means_absent(self, key: str, item: Any, state: ConversionState) -> bool:

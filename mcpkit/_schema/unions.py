@@ -73,7 +73,7 @@ class Union(Codec):
                 return candidates[0].load(value, state)
             return self._once(self._search, state.repair, value, state, candidates)
         except Invalid:
-            if type(value) is not str or self.takes_text:
+            if self.takes_text if type(value) is str else type(value) in self.kinds:
                 raise
             parsed = state.read_text(value)
             if type(parsed) not in self.kinds:

@@ -103,6 +103,7 @@ class Inclusion:
         copies = [component.copy(self._prefix) for component in taken]
         for copy in copies:
             copy.inherited_filters = child.catalogue.filters
+            copy.inherited_arounds = (child.settings.arounds, *copy.inherited_arounds)
             copy.inherited_options = {**child.settings.function_defaults, **copy.inherited_options}
         return copies
 

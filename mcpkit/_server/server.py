@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from inspect import isgeneratorfunction
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from mcpkit._base.errors import DefinitionError
@@ -114,6 +115,7 @@ class Server:
         settings = Settings()
         settings.identity = without_none(name=name, version=str(version), title=title, icons=icons)
         settings.instructions, settings.mask_errors = instructions, mask_errors
+        settings.arounds = []
         settings.cache_ttl, settings.cache_scope = cache_ttl, cache_scope
         settings.function_defaults = without_none(
             timeout=limits.pop("timeout", None), parallel=parallel, replay=replay
@@ -282,6 +284,24 @@ class Server:
             return function
 
         return decorate if function is None else decorate(function)
+
+    def around(self, generator: F, /) -> F:
+        """Wrap each run of a tool, resource or prompt in a generator. The first is outermost.
+
+        It runs where the function does, outside its providers, and gets its exception at the
+        `yield`. It may take `Context`.
+        """
+        signature = Signature(generator)
+        with blamed_on(signature):
+            function = Function(signature, final=True)
+            if not isgeneratorfunction(generator):
+                raise DefinitionError("write it as a plain `def` that has one `yield`")
+            if function.given or any(function.injected.values()):
+                raise DefinitionError("it can take only `ctx: Context`")
+        self._service.settings.arounds.append(function)
+        self._service.has_method_that_logs |= function.takes_context
+        self._service.tell_parents()
+        return generator
 
     def before_reply(self, function: R, /) -> R:
         """Let `async def (request, result)` give the result to send, after all middleware.

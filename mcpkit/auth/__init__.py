@@ -68,7 +68,7 @@ class Auth(Authenticator):
         self._named_offline_access = given != self._scopes
         self._token_env, self._static_token = token_env, b""
         self._scope_format = ScopeFormat(advertised_scope) if advertised_scope else None
-        self._issuer_urls = urls
+        self._issuer_urls, self._takes_keys = urls, bool(verify or token_env)
         self._issuers: TrustedIssuers | None = None
         if urls:
             if not resource or not resource.startswith(("https://", "http://")):
@@ -97,11 +97,11 @@ class Auth(Authenticator):
         if self._issuers:
             await self._issuers.start()
 
-    async def _verify(self, token: str, threads: ThreadPool) -> Principal | None:
+    async def _verify(self, token: str, threads: ThreadPool, is_key: bool) -> Principal | None:
         if self._static_token and hmac.compare_digest(token.encode(), self._static_token):
             return Principal("static-token", self._scopes)
         if self._verifier is None:
-            return await self._verify_jwt(token)
+            return None if is_key else await self._verify_jwt(token)
         if self._issuers:
             await self._issuers.require_checked()
         verify = partial(self._verifier, token)

@@ -13,7 +13,7 @@ SERVED = """
     server.tool(lambda length=100_001: "a" * length, name="text")
     server.tool(lambda: ["a" * 60_000, EmbeddedResource("memo://a", "a" * 60_000)], name="blocks")
     server.tool(lambda: Result("Done", structured={"a": "a" * 100_000}), name="structured")
-    server.tool(lambda: Image(b"a" * 200_000, "image/png"), name="image")
+    server.tool(lambda: Image(b"GIF8" * 50_000, "image/gif"), name="image")
     server.tool(lambda: "é" * 100_000, name="accents")
     server.tool(lambda: {"a": "a" * 60_000}, name="twice", output_schema={"type": "object"})
 """

@@ -49,7 +49,12 @@ def test_arguments_arrive_as_text_and_are_typed(server, era, style):
 
 
 def test_messages_carry_roles_images_and_resources(server):
-    parts = ["a", Message("b", "assistant"), Image(b"c", "image/png"), EmbeddedResource("x:d", "d")]
+    parts = [
+        "a",
+        Message("b", "assistant"),
+        Image(b"\x89PNG", "image/png"),
+        EmbeddedResource("x:d", "d"),
+    ]
     server.prompt(lambda: parts, name="mixed")
     server.prompt(lambda: 5, name="wrong")
     with Client(server) as client:

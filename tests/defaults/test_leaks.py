@@ -96,9 +96,9 @@ def test_a_return_hint_is_a_filter(server, hint, value):
 @pytest.mark.parametrize(
     ("hint", "value", "options"),
     [
-        (list[User | Image], [ROW, Image(b"x", "image/png")], {}),
+        (list[User | Image], [ROW, Image(b"\x89PNG", "image/png")], {}),
         (User | Image, ROW, {}),
-        (tuple[User, dict, Image], (ROW, {"n": 1}, Image(b"x", "image/png")), {}),
+        (tuple[User, dict, Image], (ROW, {"n": 1}, Image(b"\x89PNG", "image/png")), {}),
         (WithAHandle, {**ROW, "handle": None}, {"structured_output": False}),
         (User, Result(structured=ROW), {}),
         (User, ROW, {"output_schema": {"type": "object"}}),

@@ -21,7 +21,7 @@ def server_with(parameter):
     names = {"__name__": __name__}
     exec("from collections.abc import *; from typing import *; from collections import *", names)
     exec("from datetime import *; from decimal import Decimal; from uuid import UUID", names)
-    exec("from pathlib import Path; from mcpkit import Field", names)
+    exec("from pathlib import Path; from ipaddress import *; from mcpkit import Field", names)
     exec(blocks_of(read(TYPES))[0].text, names)
     exec(f"def f(x: {parameter}): return repr(x)", names)
     server = Server("table")

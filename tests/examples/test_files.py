@@ -1,6 +1,7 @@
 """The tools of the files plugin."""
 
 import os
+import re
 
 import pytest
 
@@ -132,16 +133,16 @@ def test_no_path_leaves_the_root(client, outside, path):
     tools = {"list_files": {}, "read_file": {}, "search_files": {"text": "needle"}}
     for name, arguments in {**tools, "write_file": {"text": "changed"}}.items():
         refusal = client.call(name, arguments, path=path, expect_error=True)
-        assert refusal.text.endswith(("inside the root.", "relative to the root."))
+        assert refusal.text.startswith(f"Invalid arguments for {name}:\npath: ")
     assert contents(outside) == before
 
 
 @pytest.mark.parametrize(
     ("data", "answer"),
     [
-        (b"a\0b", "'it' is binary, or not UTF-8: 3 bytes."),
-        (b"caf\xe9", "'it' is binary, or not UTF-8: 4 bytes."),
-        (b"x" * 10001, "'it' is too big: 10,001 bytes, over 10,000."),
+        (b"a\0b", "The file is binary, or not UTF-8: 3 bytes."),
+        (b"caf\xe9", "The file is binary, or not UTF-8: 4 bytes."),
+        (b"x" * 10001, "The file is too big: 10,001 bytes, over 10,000."),
     ],
     ids=["binary", "latin-1", "huge"],
 )
@@ -168,7 +169,7 @@ def test_only_regular_files_are_opened(client, root, path):
 def test_an_error_does_not_tell_where_the_root_is(client, root, path):
     for name in ("read_file", "list_files"):
         text = client.call(name, path=path, expect_error=True).text
-        assert text.startswith(repr(path)) and str(root) not in text
+        assert re.fullmatch(r"[A-Z][a-z ]+\.", text) and str(root) not in text
 
 
 @pytest.mark.parametrize("options", [{}, {"write": "false"}])

@@ -365,3 +365,9 @@ def test_the_debug_log_says_why_a_token_was_refused(trusted):
 def test_a_refused_token_is_not_logged_by_default(guarded, trusted):
     assert whoami(guarded, UNFIT_TOKENS["expired"](trusted)).status == 401
     assert "refused a token" not in guarded.whole_log(trusted.token())
+
+
+def test_a_jwt_is_no_api_key(guarded, trusted):
+    token = trusted.token(scope="read")
+    assert whoami(guarded, token)
+    assert Caller(guarded.url).http("POST", "{}", {"x-api-key": token}).status == 401

@@ -327,7 +327,7 @@ def test_a_link_that_is_too_large_alone_is_split_as_text():
 
 
 def test_images_and_blobs_are_untouched_and_not_counted():
-    media = [Image(b"x" * 50_000, "image/png"), EmbeddedResource("memo://a", b"x" * 50_000)]
+    media = [Image(b"\x89PNG" * 12_500, "image/png"), EmbeddedResource("memo://a", b"x" * 50_000)]
     (whole,) = parts_of(["A picture", *media])
     parts = parts_of([LINES, *media])
     assert parts[0]["content"][2:] == whole["content"][1:] and text_of(parts) == LINES

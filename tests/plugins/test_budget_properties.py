@@ -139,7 +139,7 @@ def test_content_blocks(seed):
         text = "." + some_text(random, random.choice([0, 30, 900, 12_000]))
         match random.randrange(5):
             case 0:
-                blocks.append(Image(random.randbytes(20_000), "image/png"))
+                blocks.append(Image(b"\x89PNG" + random.randbytes(20_000), "image/png"))
                 images += 1
             case 1:
                 links.append(f"file:///{number}")

@@ -39,7 +39,7 @@ class Person:
 def all_blocks():
     return [
         Text("text", annotations=NOTED),
-        Image(b"image", "image/png", annotations=NOTED),
+        Image(b"\x89PNG", "image/png", annotations=NOTED),
         Audio(b"audio", "audio/wav", annotations=NOTED),
         ResourceLink("data://text", "link", description="A link.", annotations=NOTED),
         EmbeddedResource("data://bytes", b"bytes", annotations=NOTED),

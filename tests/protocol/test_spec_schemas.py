@@ -145,7 +145,7 @@ def test_every_message_fits_the_schema(revision):
     expected = {f"notifications/{name}" for name in f"progress message {changes}".split()}
     if revision == STATELESS:
         expected |= {*RESULTS.values(), *ERRORS.values(), "InputRequiredResult"}
-        expected |= {"notifications/subscriptions/acknowledged"}
+        expected |= {"notifications/subscriptions/acknowledged", "notifications/cancelled"}
         expected -= {"InitializeResult", "EmptyResult"}
     else:
         expected |= set(RESULTS.values()) - {"DiscoverResult", "SubscriptionsListenResult"}

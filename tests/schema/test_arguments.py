@@ -50,7 +50,7 @@ def test_a_value_with_one_reading_is_taken(serve, declaration, sent, loaded):
         ("int", "9007199254740993.5"),
         *(("float", sent) for sent in (True, "NaN", "Infinity", "1e999", "1,5")),
         *(("bool", sent) for sent in (1, "1", "yes")),
-        ("str", 5),
+        ("str", 5.5),
         ("Literal[1]", True),
         ("Literal[True]", 1),
         ("Colour", "RED"),

@@ -104,7 +104,10 @@ EACH_CASE = pytest.mark.parametrize(("value", "expected", "hints"), CASES.values
 @EACH_CASE
 def test_a_hint_changes_nothing(value, expected, hints):
     for hint in [NO_HINT, Any, *hints]:
-        assert_sent(value, hint, expected)
+        if hint is str:  # which is sent as text, and not as JSON
+            assert call(value, hint).text == expected
+        else:
+            assert_sent(value, hint, expected)
 
 
 @EACH_CASE
@@ -123,7 +126,7 @@ def test_depth_changes_nothing(value, expected, hints):
 @pytest.mark.parametrize(
     ("table", "expected"),
     [
-        (FRAME[FRAME["year"] > 2020], RECORDS[1:]),
+        (FRAME[FRAME["year"] > 2020].reset_index(drop=True), RECORDS[1:]),
         (FRAME.set_index("shop"), RECORDS),
         (FRAME.set_index("shop", drop=False), RECORDS),
         (FRAME.set_index(["shop", "year"]), RECORDS),

@@ -18,7 +18,7 @@ def result_of(client):
     }
 
 
-IMAGE = {"type": "image", "data": "YQ==", "mimeType": "image/png"}
+IMAGE = {"type": "image", "data": "R0lGODlh", "mimeType": "image/gif"}
 
 
 @pytest.mark.parametrize(
@@ -35,10 +35,10 @@ IMAGE = {"type": "image", "data": "YQ==", "mimeType": "image/png"}
         ("", "{1: Point(1), 'p': Pair(2)}", [text('{"1":{"x":1,"y":0},"p":{"x":2,"y":0}}')]),
         ("", "({3, 1}, Colour.RED, date(2024, 2, 29))", [text('[[1,3],"red","2024-02-29"]')]),
         ("", "(n for n in range(2))", [text("[0,1]")]),
-        ("Image", "Image(b'a', 'image/png')", [IMAGE]),
+        ("Image", "Image(b'GIF89a', 'image/gif')", [IMAGE]),
         (
             "Audio",
-            "Audio(b'a', 'audio/wav')",
+            "Audio(b'GIF89a', 'audio/wav')",
             [{**IMAGE, "type": "audio", "mimeType": "audio/wav"}],
         ),
         (
@@ -66,8 +66,8 @@ IMAGE = {"type": "image", "data": "YQ==", "mimeType": "image/png"}
             "EmbeddedResource('a://b', b'a', 'x/y')",
             [{"type": "resource", "resource": {"uri": "a://b", "mimeType": "x/y", "blob": "YQ=="}}],
         ),
-        ("list[str | Image]", "['a', Image(b'a', 'image/png')]", [text("a"), IMAGE]),
-        ("Result", "Result(['a', Image(b'a', 'image/png')])", [text("a"), IMAGE]),
+        ("list[str | Image]", "['a', Image(b'GIF89a', 'image/gif')]", [text("a"), IMAGE]),
+        ("Result", "Result(['a', Image(b'GIF89a', 'image/gif')])", [text("a"), IMAGE]),
     ],
 )
 def test_a_result_without_structure(serve, hint, value, content):

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from contextvars import ContextVar
+from functools import partial
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, isawaitable
 from threading import get_ident
 from types import FrameType
@@ -67,13 +68,18 @@ class Asker:
     def ask(self, questions: Mapping[Any, Question], pick: Callable[[JSON], Any]) -> Answer[Any]:
         """Give `pick` of the answers, or in async code an awaitable of it. None is no key."""
         asked = {name: self._prepare(name, question) for name, question in questions.items()}
-        caller = sys._getframe(2)
+        return self.wait_for(partial(self._answer, asked, pick), sys._getframe(2), _NOT_AWAITED)
+
+    def wait_for(
+        self, work: Callable[[bool], Coroutine[Any, Any, Any]], caller: FrameType, mistake: str
+    ) -> Answer[Any]:
+        """Do `work(on_loop)` now for sync code. Async code must await it, or is told `mistake`."""
         if not self._is_async(caller):
-            return cast("Answer[Any]", run_to_end(self._answer(asked, pick, on_loop=False)))
+            return cast("Answer[Any]", run_to_end(work(False)))
         if _is_never_awaited(caller):
-            self.refuse(_NOT_AWAITED)
-        answer = _Unawaited(self, lambda: self._answer(asked, pick, on_loop=True))
-        self._to_await[id(answer)] = _NOT_AWAITED
+            self.refuse(mistake)
+        answer = _Unawaited(self, partial(work, True), mistake)
+        self._to_await[id(answer)] = mistake
         return cast("Answer[Any]", answer)
 
     def confirm_first(self, text: str) -> str:
@@ -235,10 +241,12 @@ class Asker:
 
 
 class _Unawaited(Coroutine[Any, Any, Any]):
-    """A question in async code. Awaiting it asks; using it as the answer fails the call."""
+    """A question or a command in async code. Using it without `await` fails the call."""
 
-    def __init__(self, asker: Asker, ask: Callable[[], Coroutine[Any, Any, Any]]) -> None:
-        self._asker, self._ask = asker, ask
+    def __init__(
+        self, asker: Asker, ask: Callable[[], Coroutine[Any, Any, Any]], mistake: str
+    ) -> None:
+        self._asker, self._ask, self._mistake = asker, ask, mistake
         self._asking: Coroutine[Any, Any, Any] | None = None
 
     def _begun(self) -> Coroutine[Any, Any, Any]:
@@ -259,7 +267,7 @@ class _Unawaited(Coroutine[Any, Any, Any]):
         self._begun().close()
 
     def _refuse(self, *_: Any) -> NoReturn:
-        self._asker.refuse(_NOT_AWAITED)
+        self._asker.refuse(self._mistake)
 
     __bool__ = __eq__ = __str__ = __format__ = __getitem__ = __contains__ = _refuse
     __hash__ = object.__hash__

@@ -95,7 +95,8 @@ def _attachment(
     response: httpx.Response, data: bytes, media_type: str, credentials: Credentials
 ) -> Content:
     if media_type in _IMAGES:
-        return Image(data, media_type)
+        with suppress(ValueError):  # an API may call anything an image
+            return Image(data, media_type)
     if media_type.startswith("audio/"):
         return Audio(data, media_type)
     uri = credentials.hide("api://" + response.url.raw_path.decode().partition("?")[0])

@@ -47,11 +47,11 @@ def test_text(api, content_type, body, text):
     [("image/png", "image"), ("audio/wav", "audio"), ("application/pdf", "resource")],
 )
 def test_bytes(api, content_type, kind):
-    api.reply(200, b"\x89\xff\0", content_type=content_type)
+    api.reply(200, b"\x89PNG\xff\0", content_type=content_type)
     (block,) = api.call(document(), credentials="a-long-secret")["content"]
     inner = block.get("resource", block)
     assert (block["type"], inner["mimeType"]) == (kind, content_type)
-    assert base64.b64decode(inner.get("data") or inner["blob"]) == b"\x89\xff\0"
+    assert base64.b64decode(inner.get("data") or inner["blob"]) == b"\x89PNG\xff\0"
 
 
 def test_an_error_has_the_status_the_message_and_when_to_retry(api):
