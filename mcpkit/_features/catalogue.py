@@ -268,7 +268,10 @@ class VisibleCatalogue:
         """Some of a list, and the cursor of the next page if there is one.
 
         A cursor names the last entry. So a removal skips nothing, and it counts nothing hidden.
+        Middleware may give a tuple of keys in its place, for a page of just those.
         """
+        if type(cursor) is tuple:
+            return list(filter(None, (self.get(key, table) for key in cursor))), ""
         after = self._position_of(table, cursor)
         rest = (c for c in self._catalogue.listed(table) if c.position > after and self.has(c))
         page = list(islice(rest, size))

@@ -219,9 +219,14 @@ class Server:
         """Let `cls` travel as the type `wire`. A `ValueError` from `load` refuses the call."""
         self._service.config.types[cls] = RegisteredType(wire, load, dump)
 
-    def components(self) -> list[Component]:
-        """Every tool, resource and prompt that the server has now, whatever its filters say."""
-        return [component.view for component in self._service.catalogue.all()]
+    def components(self, request: Request | None = None) -> list[Component]:
+        """List the tools, resources and prompts, without copying their definitions.
+
+        With `request`, give only those that the filters let its sender see.
+        """
+        catalogue = self._service.catalogue
+        found = catalogue.all() if request is None else catalogue.seen_with(request).all()
+        return [component.view for component in found]
 
     def find_tool(self, name: str, request: Request | None = None) -> Component | None:
         """Give the tool of this name, if it exists for the sender of `request`.

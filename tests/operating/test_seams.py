@@ -374,3 +374,20 @@ def test_a_request_knows_the_outermost_server():
     with Client(server) as client:
         client.call("child_tool")
     assert seen == [server]
+
+
+def test_a_plugin_can_ask_what_a_caller_may_see_and_list_just_some_of_it():
+    server, seen = Server("a"), []
+    for name in "abc":
+        server.tool(lambda: None, name=name)
+    server.filter(lambda component, request: component.name != "b")
+
+    @server.middleware(methods=["tools/list"])
+    async def narrow(request, call_next):
+        seen.extend(component.name for component in server.components(request))
+        request.params = {"cursor": ("b", "c", "absent")}
+        return await call_next(request)
+
+    with Client(server) as client:
+        assert [tool["name"] for tool in client.list_tools()] == ["c"]
+    assert seen == ["a", "c"] and len(server.components()) == 3
