@@ -315,3 +315,12 @@ def test_a_server_is_compared_as_its_flags_serve_it(folder, tmp_path):
     assert done.stdout.startswith("breaking: tool safe: it is gone\n")
     done = cli("check", folder / "v0.py", "--read-only")
     assert done.returncode == 2 and "go with --against" in done.stderr
+
+
+def test_tools_that_a_plugin_keeps_out_of_the_list_are_compared(tmp_path):
+    source = "import mcpkit\nserver = mcpkit.Server('a')\nserver.use('search')\n"
+    source += "server.tool(lambda: 1, name='price')\n"
+    path = write_module(tmp_path, source + "server.tool(lambda: 1, name='refund')")
+    (saved := tmp_path / "released.json").write_text(cli("list", path, "--json").stdout)
+    done = cli("check", write_module(tmp_path, source), "--against", saved)
+    assert done.returncode == 1 and "breaking: tool refund: it is gone" in done.stdout

@@ -31,6 +31,8 @@ _KINDS = {
 def main(options: Namespace) -> int:
     output, saved = Output.claim(), _load(options.against)
     current, changes = copy(lists_of(options)), []
+    for lists in (saved, current):
+        lists["tools"] += lists.pop("unlistedTools", [])
     for key, (kind, id) in _KINDS.items():
         old, new = ({each[id]: each for each in lists.get(key, ())} for lists in (saved, current))
         if id == "uriTemplate":

@@ -83,6 +83,7 @@ def _supervise(server: Server, options: Namespace, may_be_exposed: bool) -> int:
     multiprocess.Process.is_alive = _is_running  # type: ignore[method-assign]
     for supervisor in (basereload, multiprocess):
         vars(supervisor).update(get_subprocess=_worker_process)
+    os.environ["MCPKIT_PROCESSES"] = str(options.workers)  # for a plugin that keeps state
     os.environ[_WORDS] = json.dumps(
         [*options.words_typed, f"--port={options.port}", "--", *options.arguments]
     )

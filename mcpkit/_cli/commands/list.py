@@ -21,12 +21,17 @@ _PYTHON_NAMES = {
 
 def lists_of(options: Namespace) -> JSON:
     with Client(options.server) as client:
-        return {
+        lists = {
             "tools": client.list_tools(),
             "resources": client.list_resources(),
             "resourceTemplates": client.list_templates(),
             "prompts": client.list_prompts(),
         }
+        # A plugin or a filter may keep a tool out of this list, and callers still reach it.
+        listed, find = {tool["name"] for tool in lists["tools"]}, options.server.find_tool
+        found = (find(each.name) for each in options.server.components() if each.kind == "tool")
+        unlisted = [tool.definition for tool in found if tool and tool.name not in listed]
+        return {**lists, "unlistedTools": unlisted} if unlisted else lists
 
 
 def main(options: Namespace) -> int:
