@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST := "$(BIN)/python" -m pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-slow test-all interop hosts servers openapi lint bench windows
+.PHONY: demo test test-slow test-all test-lowest interop hosts servers openapi lint bench windows
 
 demo: $(VENV)/.core
 	@"$(BIN)/python" -m mcpkit examples/samples.py < examples/requests.jsonl
@@ -17,6 +17,15 @@ test-slow: $(VENV)/.dev
 # Also the tests that need PostgreSQL, Redis, nginx, git or the specification's schemas.
 test-all: test test-slow
 	$(PYTEST) -m "(services or shared) and not interop"
+
+# The quick tests, with the lowest version of each dependency. PYTHON should be 3.10.
+test-lowest: $(VENV)/.dev
+	"$(BIN)/uv" venv -q --clear --python "$(PYTHON)" .venv-lowest
+	"$(BIN)/uv" pip compile -q pyproject.toml --all-extras --no-deps --resolution lowest-direct \
+		--python .venv-lowest -o .venv-lowest/pins.txt
+	"$(BIN)/uv" pip install -q --python .venv-lowest -e . -r .venv-lowest/pins.txt --group test
+	.venv-lowest/bin/python -m pytest -q -n auto --dist loadfile \
+		-m "not (slow or services or shared or interop or hosts or servers or apis)"
 
 interop: $(VENV)/.dev
 	"$(BIN)/python" -m pip install -q --group interop

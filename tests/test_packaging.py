@@ -75,6 +75,7 @@ def test_it_installs_with_two_dependencies_and_serves(source, tmp_path):
         (["--plugin", "otel"], "otel"),
         (["--plugin", "ratelimit"], "ratelimit"),
         (["--plugin", "tasks"], "tasks"),
+        (["--plugin", "skills", "--option", f"folder={ROOT}/tests/conformance"], "skills"),
         (["--http", "--issuer", "http://127.0.0.1:1"], "auth"),
     ]:
         command = [python, "-m", "mcpkit", "my_tools.py", *flags]

@@ -70,7 +70,7 @@ class Completable(BaseComponent):
             lambda _: arguments(),
             render,
             place=place_of(function, self.options, options),
-            arounds=arounds_for(exchange, self.inherited_arounds),
+            arounds=arounds_for(exchange, self),
             conversation=conversation,
             cancellable=options.get("cancellable", True),
         )

@@ -112,7 +112,7 @@ class Resource(Completable):
         if any(is_attachment(type(part)) and type(part) not in self.config.types for part in parts):
             return [as_resource_contents(uri, part) for part in parts]
         cls: type = type(value)
-        if family_of(cls) in ("buffer", "bytes file"):
+        if family_of(cls) in ("buffer", "bytes file", "lazy"):
             value = as_plain(value)
         mime_type = self.options.get("mime_type")
         if not isinstance(value, (str, bytes, bytearray)):

@@ -184,7 +184,7 @@ class Tool(BaseComponent):
             partial(self.load_arguments, exchange),
             self.renderer.render,
             place=place_of(self.function, self.options, options),
-            arounds=arounds_for(exchange, self.inherited_arounds),
+            arounds=arounds_for(exchange, self),
             conversation=conversation,
             timeout=options.get("timeout"),
             cancellable=options.get("cancellable", True),
@@ -226,7 +226,7 @@ async def call_tool(service: Service, exchange: Exchange) -> JSON:
     if tool.scopes:
         tool.authorize(exchange)
     options, params = options_for(exchange, tool.options, tool.inherited_options), exchange.params
-    arounds = arounds_for(exchange, tool.inherited_arounds)
+    arounds = arounds_for(exchange, tool)
     may_ask = tool.may_ask or (arounds and takes_context(arounds))
     try:
         if service.interceptors and exchange.channel.from_client:

@@ -31,12 +31,13 @@ def options_for(exchange: Exchange, own: JSON, inherited: Mapping[str, Any]) -> 
     return {**outermost, **exchange.service.settings.function_defaults, **inherited, **own}
 
 
-def arounds_for(exchange: Exchange, inherited: Sequence[list[Function]]) -> Sequence[Function]:
-    """List the generators that wrap a function, from the outermost server's inwards."""
-    outermost, own = exchange.runtime.service.settings.arounds, exchange.service.settings.arounds
-    if own is outermost and not inherited:
-        return own
-    return list(dict.fromkeys(each for part in (outermost, own, *inherited) for each in part))
+def arounds_for(exchange: Exchange, component: Any) -> Sequence[Function]:
+    """List the generators that wrap a component, from the outermost server's inwards."""
+    outermost: Any = exchange.runtime.service
+    if exchange.service is not outermost:  # an included server has submitted the request
+        component = outermost.catalogue.copy_of(component) or component
+    parts = (outermost.settings.arounds, *component.inherited_arounds)
+    return parts[0] if len(parts) == 1 else [each for part in parts for each in part]
 
 
 def place_of(function: Function, own: Mapping[str, Any], options: Mapping[str, Any]) -> Place:

@@ -45,7 +45,7 @@ class Command:
             raise TypeError('ctx.run has no shell; give it a list, as in ["git", "status"]')
         self._words, self._max_output, self._keywords = list(words), max_output, keywords
         self._timeout, self._input = keywords.pop("timeout", None), keywords.pop("input", None)
-        self._is_text = keywords.pop("text", keywords.pop("universal_newlines", None)) is not False
+        self._text = keywords.pop("text", keywords.pop("universal_newlines", None))
         self._encoding = keywords.pop("encoding", None) or "utf-8"
         self._errors = keywords.pop("errors", None) or "replace"
         keywords.pop("capture_output", None)
@@ -73,8 +73,9 @@ class Command:
             spawn(self._follow, "command")
             if is_clean_up:
                 self._timeout = self._timeout or SECONDS_TO_FINISH
-            elif run.cancellable:
+            elif run.cancellable and not run.has_ended:
                 run.halted.then(lambda: self._stop(run.reason) if run.reason else None)
+                run.then(partial(self._end_with_call, run))
             if self._timeout is not None:
                 error = _TimedOut(self._words, self._timeout)
                 self._ended.then(timers.call_later(self._timeout, partial(self._stop, error)))
@@ -86,16 +87,26 @@ class Command:
             raise _interruption(run, on_loop) if self._failure is run.reason else self._failure
         return self._result(check)
 
+    def _end_with_call(self, run: Run) -> None:
+        """End what is left of it after a failed call, or if the function has not waited for it."""
+        try:
+            run.result()
+        except BaseException as error:
+            return self._stop(error)
+        if not self._ended.done:
+            self._stop(ToolError("The call that started this command has ended."))
+
     def _result(self, check: bool) -> subprocess.CompletedProcess[Any]:
         status, outputs = self._tree.child.returncode, map(bytes, (self._stdout, self._stderr))
-        stdout, stderr = map(self._as_text, outputs) if self._is_text else outputs
+        stdout, stderr = outputs if self._text is False else map(self._as_text, outputs)
         self._stdout, self._stderr = bytearray(), bytearray()
         if check and status:
             raise _Failed(status, self._words, stdout, stderr)
         return subprocess.CompletedProcess(self._words, status, stdout, stderr)
 
     def _as_text(self, data: bytes) -> Any:
-        return data.decode(self._encoding, self._errors).replace(os.linesep, "\n")
+        text = data.decode(self._encoding, self._errors).replace(os.linesep, "\n")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if self._text else text
 
     def _follow(self) -> None:
         child, readers = self._tree.child, []

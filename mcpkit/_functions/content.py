@@ -151,6 +151,8 @@ def block_of(content: Any) -> JSON:
         return {"type": "text", "text": content}
     if isinstance(content, Content):
         return content._block
+    if isinstance(text := as_plain(content), str):  # such as Django's lazy text
+        return block_of(text)
     if is_attachment(type(content)):
         return Image(*picture_file(content))._block
     raise TypeError(f"expected text or a content block, got {type(content).__name__}")

@@ -215,7 +215,7 @@ class Renderer:
         with suppress(DefinitionError):
             scope = self._signature.scope
             leaves = _leaves(_awaited(self._signature.returns, scope), scope)
-            return all(_is_text(leaf) for leaf, _ in leaves)
+            return all(_is_text(x) or _is_content(x, home, self._config) for x, home in leaves)
         return False
 
     def _is_block(self, value: Any) -> bool:

@@ -11,7 +11,7 @@ from mcpkit._schema.classes import has_fields, is_set, shown_fields, tag_of
 from mcpkit._schema.codec import ALL_KINDS, Codec, ConversionState, NoneType
 from mcpkit._schema.containers import as_sequence, join_object
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment, is_missing
-from mcpkit._schema.libraries import is_orm_model, named_items
+from mcpkit._schema.libraries import is_orm_model, named_items, never_whole
 from mcpkit._schema.metadata import Secret
 from mcpkit._schema.problems import Invalid, rejected
 from mcpkit._schema.scalars import NUMBER, STRING, wire_value
@@ -101,8 +101,7 @@ class Anything(Codec):
         if hasattr(cls, "__exclude_fields__"):  # a model of pydantic 1
             return value.dict(by_alias=True)
         if is_orm_model(cls):
-            problem = f"the model {cls.__name__} is never sent whole"
-            raise rejected(f"{problem}; hint a dataclass that names its public fields", value)
+            raise never_whole(value)
         if has_fields(cls) and not isinstance(value, tuple):
             shown = ((key, getattr(value, name)) for name, key in shown_fields(cls).items())
             hidden = ((key, "***" if type(item) is Secret else item) for key, item in shown)

@@ -120,6 +120,8 @@ def excluded_fields(cls: Any) -> frozenset[str]:
         *getattr(cls, "__attrs_attrs__", ()),
     )
     names = {field.name for field in fields if field.metadata.get("exclude") is True}
+    private = (field for field in getattr(cls, "__attrs_attrs__", ()) if field.name[0] == "_")
+    names |= {field.name for field in private if not (field.init and field.repr)}
     for name, hint, scope, default, _ in declared_fields(cls, Scope({}, {}).inside(cls, ()), True):
         try:
             markers = peel_optional(hint, scope)[2]

@@ -99,6 +99,7 @@ class Compiler:
         self.patterns: list[str] = []
         #: Each `Within` that it has met.
         self.confinements: list[Confinement] = []
+        self._confinements_in: dict[int, list[Confinement]] = {}
 
     def document(self, schema: JSON) -> JSON:
         return {**schema, "$defs": self.definitions} if self.definitions else schema
@@ -139,6 +140,8 @@ class Compiler:
         codec = self._constrained(bare, scope, metadata, nullable)
         if len(self.confinements) > confined_before and default not in (MISSING, None):
             make_default = partial(_as_if_sent, codec, default)  # it is taken from the folder too
+        elif metadata.confinements and default is MISSING and not (required or self.output):
+            raise DefinitionError("Within cannot hold for a factory's path; give a plain default")
         own = metadata.keywords.get("description", "")
         if text and own and not _repeats(own, text):
             both = text if _repeats(text, own) else f"{own}\n{text}"
@@ -178,6 +181,7 @@ class Compiler:
         """Compile a type once, inlined. It enters `$defs` only if that would never end, or grow."""
         for known, codec, references in self._finished:
             if known == key:
+                self.confinements += self._confinements_in[id(codec)]
                 if not (self._open and codec.kinds & {dict, list}):
                     return codec
                 if not references and _is_costly_to_repeat(codec.schema):
@@ -191,12 +195,13 @@ class Compiler:
                 if not references:
                     references.append(Reference(self._reserve(name), is_object))
                 return references[0]
-        references = []
+        references, confined_before = [], len(self.confinements)
         self._open.append((key, references))
         try:
             codec = build()
         finally:
             self._open.pop()
+        self._confinements_in[id(codec)] = self.confinements[confined_before:][:1]
         self._finished.append((key, codec, references))
         if not references:
             return codec

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from mcpkit._schema.classes import excluded_fields
-from mcpkit._schema.foreign import family_of
-from mcpkit._schema.problems import rejected
+from mcpkit._schema.foreign import as_plain, family_of
+from mcpkit._schema.problems import Invalid, rejected
 
 
 def is_orm_model(cls: Any) -> bool:
@@ -18,10 +18,10 @@ def is_orm_model(cls: Any) -> bool:
 
 def named_items(value: Any) -> dict[Any, Any] | None:
     """Read a mapping or a database row as a dict. Give None for anything else."""
-    cls: type = type(value)
+    cls: Any = type(value)
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(value, Mapping):
-        pairs = value.items()
+        pairs = getattr(cls, "lists", cls.items)(value)  # a `QueryDict` has several for a key
     elif family_of(cls) == "row":
         pairs = zip(value.keys(), value.values() if hasattr(cls, "values") else value, strict=True)
     elif family_of(cls) == "sqlalchemy row":
@@ -37,6 +37,33 @@ def named_items(value: Any) -> dict[Any, Any] | None:
             raise rejected(f"two columns or keys are called {name!r}; rename one", value)
         items[name] = item
     return items
+
+
+def for_a_view(value: Any) -> Any:
+    """Prepare a value for pydantic to read a model from, by its keys or its attributes."""
+    cls: type = type(value := as_plain(value))
+    if cls in (list, tuple):
+        return cls(map(for_a_view, value))
+    if family_of(cls) == "django model":
+        return _Viewed(value)
+    if (fields := named_items(value)) is not None and not hasattr(cls, "_field_defaults"):
+        return {name: for_a_view(item) for name, item in fields.items()}
+    return value
+
+
+class _Viewed:
+    """A Django model, whose related managers read as lists."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def __getattr__(self, name: str) -> Any:
+        return for_a_view(getattr(self._model, name))
+
+
+def never_whole(value: Any) -> Invalid:
+    problem = f"the model {type(value).__name__} is never sent whole"
+    return rejected(f"{problem}; hint a dataclass that names its public fields", value)
 
 
 def table_rows_in(value: Any) -> Iterator[Any]:
@@ -60,7 +87,9 @@ def table_rows_in(value: Any) -> Iterator[Any]:
 def reload_expired(value: Any) -> None:
     """Have each SQLModel row in a value load the fields that a commit has expired."""
     for row in table_rows_in(value):
-        for name in getattr(type(row), "model_fields", {}).keys() - vars(row).keys():
+        state, fields = row._sa_instance_state, getattr(type(row), "model_fields", {})
+        # Those with a loader of their own were left out by the query.
+        for name in (fields.keys() & state.expired_attributes) - {*state.callables}:
             try:
                 getattr(row, name)
             except Exception:  # its session is closed, or is async

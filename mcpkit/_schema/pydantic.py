@@ -17,7 +17,7 @@ from mcpkit._schema.foreign import as_items
 from mcpkit._schema.from_schema import CodecBuilder, SchemaReader
 from mcpkit._schema.hints import Scope
 from mcpkit._schema.injection import refuse_injection
-from mcpkit._schema.libraries import is_orm_model, reload_expired, validate_rows
+from mcpkit._schema.libraries import for_a_view, is_orm_model, validate_rows
 from mcpkit._schema.metadata import Confinement, holds_secret
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
 from mcpkit._schema.pydantic_dump import Dumper, nodes_of, with_gaps_as_none
@@ -69,11 +69,14 @@ def pydantic_codec(
 
 
 def _refuse_unconfined_default(field: Any, model: Any) -> None:
-    is_confined = any(isinstance(marker, Confinement) for marker in field.metadata)
+    is_one = any(isinstance(marker, Confinement) for marker in field.metadata)
     is_checked = field.validate_default or getattr(model, "model_config", {}).get(
         "validate_default"
     )
-    if is_confined and not (field.is_required() or field.default is None or is_checked):
+    is_confined = is_one or ".Within object" in repr(field.annotation)
+    if not is_confined or field.is_required() or is_checked:
+        return
+    if is_one if field.default_factory else field.default:
         raise DefinitionError("for Within to hold for a model's default, set validate_default=True")
 
 
@@ -136,13 +139,15 @@ class _Pydantic(Wrapper):
             value = dict(value)  # of a subclass, pydantic would dump the attributes: none
         try:
             if is_orm_model(type(value)) and type(value) is not self.cls:  # the hint is its view
-                reload_expired(value)
-                value = self.adapter.validate_python(value, from_attributes=True)
+                value = self.adapter.validate_python(for_a_view(value), from_attributes=True)
             try:
                 dumped = self._dumper.dump(value, fallback, warnings="error")
-            except (TypeError, PydanticSerializationError):
+            except (TypeError, PydanticSerializationError, Invalid):
                 # A dict in place of the model, or a default that was never validated.
-                value = self.adapter.validate_python(with_gaps_as_none(value))
+                plain = with_gaps_as_none(for_a_view(value))
+                value = self.adapter.validate_python(
+                    plain, from_attributes=type(value) is dict or None
+                )
                 dumped = self._dumper.dump(value, fallback, warnings=False)
         except pydantic.ValidationError as error:
             raise _invalid(error) from None

@@ -13,7 +13,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from mcpkit._schema.classes import excluded_fields
 from mcpkit._schema.foreign import is_missing
-from mcpkit._schema.libraries import reload_expired
+from mcpkit._schema.libraries import is_orm_model, never_whole, reload_expired
 
 _TAKES_FALLBACK = tuple(map(int, pydantic.VERSION.split(".")[:2])) >= (2, 11)
 
@@ -58,6 +58,8 @@ class Dumper:
 def _drop_excluded(value: Any, dumped: Any) -> None:
     """Take out what a value's own class excludes. Pydantic goes by the class in the hint."""
     cls: Any = type(value)
+    if type(dumped) is dict and is_orm_model(cls) and not issubclass(cls, pydantic.BaseModel):
+        raise never_whole(value)
     if type(dumped) is dict and (fields := _fields_by_key(cls)):
         pairs = []
         for key, (name, is_excluded) in fields.items():

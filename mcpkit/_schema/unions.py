@@ -10,6 +10,7 @@ from typing import Any
 from mcpkit._base.json import JSON, encode
 from mcpkit._schema.codec import ALL_KINDS, MISSING, Codec, ConversionState, NoneType
 from mcpkit._schema.foreign import is_missing
+from mcpkit._schema.libraries import is_orm_model
 from mcpkit._schema.problems import Invalid, mismatch, rejected
 from mcpkit._schema.scalars import NULL, Choice, wire_value
 
@@ -216,4 +217,6 @@ def _fields_lost(branch: Codec, value: Any) -> int:
     """Count the keys of a dict that a branch would leave out. A base class loses at least one."""
     if type(value) is dict:
         return len(value.keys() - branch.schema.get("properties", value).keys())
+    if is_orm_model(cls := type(value)):  # the view that takes most from it comes first
+        return -sum(hasattr(cls, name) for name in branch.schema.get("properties", ()))
     return int(getattr(branch, "cls", branch.exact) is not type(value))

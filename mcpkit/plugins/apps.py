@@ -33,6 +33,7 @@ _SEEN = "mcpkit.plugins.apps"
 #: The methods by which a host learns what there is.
 _DISCOVERY = ("initialize", "server/discover", "tools/list", "resources/list")
 _CALLERS = ("model", "app")
+_DISPLAY_MODES, _ENTRYPOINTS = ("inline", "fullscreen", "pip"), ("global", "thread")
 _PERMISSIONS = ("camera", "microphone", "geolocation", "clipboardWrite")
 #: Hosts paste these into a Content Security Policy, where a space or `;` would start a new rule.
 _ORIGIN = re.compile(r"(?:https?|wss?)://(?:\*\.)?[\w-]+(?:\.[\w-]+)*(?::(\d{1,5}))?", re.ASCII)
@@ -44,6 +45,7 @@ class _Mark(NamedTuple):
     file: Path | None
     visibility: list[str]
     sandbox: _JSON
+    entrypoints: list[str]
 
 
 def view(
@@ -56,6 +58,11 @@ def view(
     frame_domains: Collection[str] = (),
     base_uri_domains: Collection[str] = (),
     permissions: Collection[str] = (),
+    domain: str | None = None,
+    prefers_border: bool | None = None,
+    available_display_modes: Collection[str] = (),
+    preferred_display_mode: str | None = None,
+    entrypoints: Collection[str] = (),
 ) -> Callable[[_F], _F]:
     """Give a tool a view, or say who may call it. The function is returned unchanged.
 
@@ -67,6 +74,11 @@ def view(
         frame_domains: Origins of its own iframes.
         base_uri_domains: Origins that its `<base>` may name.
         permissions: Of "camera", "microphone", "geolocation" and "clipboardWrite".
+        domain: A dedicated origin for the page, in the form that its host asks for.
+        prefers_border: Whether the host should draw a border. By default the host decides.
+        available_display_modes: Of "inline", "fullscreen" and "pip".
+        preferred_display_mode: The one of those in which to show it first.
+        entrypoints: Where a user may open it from the host's own interface: "global", "thread".
     """
     if file is not None and not isinstance(file, (str, os.PathLike)):
         raise DefinitionError('give the HTML file: @view("table.html"), or @view(visibility="app")')
@@ -80,13 +92,27 @@ def view(
         "baseUriDomains": _origins("base_uri_domains", base_uri_domains),
     }
     asked: _JSON = {name: {} for name in _chosen("permissions", permissions, _PERMISSIONS)}
-    sandbox = _without_empty({"csp": _without_empty(origins), "permissions": asked})
-    if file is None and (sandbox or len(callers) == len(_CALLERS)):
+    modes = _chosen("available_display_modes", available_display_modes, _DISPLAY_MODES)
+    _chosen("preferred_display_mode", preferred_display_mode or (), (*modes,) or _DISPLAY_MODES)
+    if not isinstance(domain or "", str) or not isinstance(prefers_border, (bool, type(None))):
+        raise DefinitionError("domain must be a string, and prefers_border True or False")
+    sandbox = _without_empty(
+        {
+            "csp": _without_empty(origins),
+            "permissions": asked,
+            "domain": domain,
+            "prefersBorder": prefers_border,
+            "availableDisplayModes": modes,
+            "preferredDisplayMode": preferred_display_mode,
+        }
+    )
+    ways_in = _chosen("entrypoints", entrypoints, _ENTRYPOINTS)
+    if file is None and (sandbox or ways_in or len(callers) == len(_CALLERS)):
         raise DefinitionError('with no HTML file, @view takes only visibility="app" or "model"')
     frame = inspect.currentframe()
     source = frame.f_back.f_globals.get("__file__") if frame and frame.f_back else None
     path = None if file is None else _checked_file(file, source)
-    return partial(_leave_mark, _Mark(path, callers, sandbox))
+    return partial(_leave_mark, _Mark(path, callers, sandbox, ways_in))
 
 
 def setup(server: Server) -> None:
@@ -151,7 +177,7 @@ def _origins(option: str, given: object) -> list[str]:
 
 
 def _without_empty(fields: _JSON) -> _JSON:
-    return {name: value for name, value in fields.items() if value}
+    return {name: value for name, value in fields.items() if value or value is False}
 
 
 def _checked_file(file: str | os.PathLike[str], source: str | None) -> Path:
@@ -262,6 +288,7 @@ class _Views:
                 ui["visibility"] = list(mark.visibility)
                 if mark.file and _exists_for(request, "resources/read", uri=self._uri(tool)):
                     ui["resourceUri"] = self._uri(tool)
+                    ui |= _without_empty({"entrypoints": [{"type": e} for e in mark.entrypoints]})
 
     def _warn_of_including(self, tool: Component) -> None:
         """An included server's filters see the lists of its parent, but its middleware does not."""

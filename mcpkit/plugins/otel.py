@@ -29,20 +29,26 @@ def setup(server: Server, tracer_provider: Any = None) -> None:
         if request.is_review:  # the span of `tasks/get` covers it
             return await call_next(request)
         carrier = {key: value for key, value in request.meta.items() if isinstance(value, str)}
+        ambient = trace.get_current_span().get_span_context()
         # Attached, since a span takes only its parent from a context, and not the baggage.
         token = context.attach(propagate.extract(carrier, context.get_current()))
         try:
-            return await traced(request, call_next)
+            is_displaced = ambient != trace.get_current_span().get_span_context()
+            links = [trace.Link(ambient)] if ambient.is_valid and is_displaced else []
+            return await traced(request, call_next, links)
         finally:
             context.detach(token)
 
-    async def traced(request: Request, call_next: CallNext) -> dict[str, Any]:
+    async def traced(
+        request: Request, call_next: CallNext, links: list[trace.Link]
+    ) -> dict[str, Any]:
         name, attributes = _describe(request)
         is_tool_call = request.method == "tools/call"
         with tracer.start_as_current_span(
             name,
             kind=trace.SpanKind.SERVER,
             attributes=attributes,
+            links=links,
             record_exception=False,
             set_status_on_exception=False,
         ) as span:

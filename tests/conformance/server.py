@@ -28,6 +28,7 @@ from mcpkit.plugins.tasks import task
 # The suite leaves questions unanswered, and each would keep the turn for 45 s.
 server = Server("conformance", version="1.0.0", parallel=True)
 server.use("tasks", workers=16)
+server.use("skills")
 serial = count(1)
 
 

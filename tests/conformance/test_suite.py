@@ -63,3 +63,12 @@ def test_every_scenario_passes_without_a_warning(served, tmp_path, revision):
     assert len(scored) == SCORED[revision]
     for scenario in scored + UNSCORED[revision]:
         assert {check["status"] for check in checks[scenario]} - {"INFO"} == {"SUCCESS"}, scenario
+
+
+@pytest.mark.parametrize("name", ["enumeration", "manifest", "directory"])
+def test_the_skills_scenarios_pass_without_a_warning(served, tmp_path, name):
+    flags = ["--url", served.url, "--scenario", f"sep-2640-skills-{name}", "-o", tmp_path]
+    node("node_modules/.bin/conformance", "server", *flags)
+    [report] = tmp_path.glob("*/checks.json")
+    checks = json.loads(report.read_text("utf-8"))
+    assert checks and [c for c in checks if c["status"] not in ("SUCCESS", "INFO")] == []

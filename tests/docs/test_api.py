@@ -26,6 +26,7 @@ MODULES = [
     "mcpkit.plugins.otel",
     "mcpkit.plugins.ratelimit",
     "mcpkit.plugins.search",
+    "mcpkit.plugins.skills",
     "mcpkit.plugins.tasks",
     "mcpkit.testing",
 ]

@@ -431,3 +431,25 @@ def test_what_a_page_is_given_follows_the_return_hint(hint, value, structured):
     function.__annotations__ = {"return": hint} if hint else {}
     with Client(served_with(function)) as client:
         assert client.call("chart").raw.get("structuredContent") == structured
+
+
+def test_each_field_of_the_extension_can_be_set(tmp_path):
+    (page := tmp_path / "page.html").write_text("<p>")
+    (server := Server("shop")).use("apps")
+    options = {"domain": "a.example", "prefers_border": False, "entrypoints": "global"}
+    modes = {"available_display_modes": ["pip", "inline"], "preferred_display_mode": "pip"}
+    server.tool(view(page, **options, **modes)(lambda: 1), name="sales")
+    extensions = {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}
+    meta = {"io.modelcontextprotocol/clientCapabilities": {"extensions": extensions}}
+    with Client(server) as client:
+        [tool] = client.request("tools/list", {"_meta": meta})["tools"]
+        read = client.request("resources/read", {"uri": "ui://shop/sales", "_meta": meta})
+    assert tool["_meta"]["ui"]["entrypoints"] == [{"type": "global"}]
+    assert read["contents"][0]["_meta"]["ui"] == {
+        "domain": "a.example",
+        "prefersBorder": False,
+        "availableDisplayModes": ["inline", "pip"],
+        "preferredDisplayMode": "pip",
+    }
+    with pytest.raises(DefinitionError, match="preferred_display_mode has no 'fullscreen'"):
+        view(page, **{**modes, "preferred_display_mode": "fullscreen"})

@@ -237,3 +237,13 @@ def test_from_the_command_line_with_the_global_provider(tmp_path):
         eventually(lambda: '"tools/call wait"' in peer.stderr and TRACE_ID in peer.stderr)
         assert peer.finish() == []
         assert "Failed to detach" not in peer.stderr
+
+
+@pytest.mark.parametrize("meta", [{"traceparent": TRACEPARENT}, {}])
+def test_a_span_links_to_the_ambient_one_unless_that_is_its_parent(client, exporter, meta):
+    with TracerProvider().get_tracer("app").start_as_current_span("POST /mcp") as ambient:
+        client.request("tools/list", {"_meta": meta})
+    [span] = [each for each in exporter.get_finished_spans() if each.name == "tools/list"]
+    ours = ambient.get_span_context().span_id
+    assert span.parent.span_id == (int(PARENT_ID, 16) if meta else ours)
+    assert [link.context.span_id for link in span.links] == [ours] * bool(meta)

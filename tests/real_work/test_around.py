@@ -2,12 +2,14 @@
 
 import json
 import threading
+from functools import partial
 from typing import Annotated
 
 import pytest
 
 from mcpkit import Context, DefinitionError, Depends, ProtocolError, Server, ToolError
 from mcpkit.testing import Client
+from tests.plugins.waiting import eventually
 from tests.wire import ERAS, Peer, write_module
 
 
@@ -132,3 +134,17 @@ def test_it_imports_no_asyncio(tmp_path):
     """
     with Peer(write_module(tmp_path, source)) as peer:
         assert not {"asyncio", "subprocess"} & {*json.loads(peer.text("modules"))}
+
+
+def test_a_submitted_request_passes_every_server_on_its_way():
+    outer, middle, inner = servers = [Server(name) for name in ("outer", "middle", "inner")]
+    passed = []
+    for server in servers:
+        server.around(partial(lambda name: (yield passed.append(name)), server.name))
+    inner.tool(lambda: None, name="act")
+    middle.include(inner)
+    outer.include(middle)
+    with Client(outer) as client:
+        done = inner.submit("tools/call", {"name": "act"})
+        eventually(lambda: client.request("tools/list") and done.done())
+    assert passed == ["outer", "middle", "inner"]

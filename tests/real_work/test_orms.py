@@ -49,6 +49,18 @@ class ModelView(pydantic.BaseModel):
     name: str
 
 
+class Missing(pydantic.BaseModel):
+    error: str = "not found"
+
+
+class Views(pydantic.BaseModel):
+    items: list[ModelView]
+
+
+class Envelope(pydantic.BaseModel):
+    data: list
+
+
 class Page(pydantic.BaseModel):
     notes: list[Note]
 
@@ -72,11 +84,17 @@ def committed(session, row):
 @pytest.mark.parametrize("cls", [User, Admin])
 def test_a_model_gives_the_fields_that_its_hint_names_and_is_never_sent_whole(session, cls):
     user = committed(session, cls(name="a", password="secret"))
-    for view in (View, DictView, ModelView, View | None):
+    for view in (View, DictView, ModelView, Missing | View | None):
         assert text_for(user, view) == '{"name":"a"}'
         for rows in (session.query(cls), session.scalars(sa.select(cls))):
             assert text_for(rows, list[view]) == '[{"name":"a"}]'
-    for value, hint in ((user, ...), ({"a": [user]}, dict), (user, dict)):
+    assert text_for({"items": [user]}, Views) == '{"items":[{"name":"a"}]}'
+    for value, hint in (
+        (user, ...),
+        (Envelope(data=[user]), Envelope),
+        ({"a": [user]}, dict),
+        (user, dict),
+    ):
         assert (text := text_for(value, hint))[0] == "!" and "secret" not in text
     with pytest.raises(DefinitionError, match="names its public fields"):
         text_for(user, cls)
@@ -103,6 +121,13 @@ def test_a_sqlmodel_row_that_a_commit_has_expired(session):
     assert "call session.refresh()" in text_for(note)
 
 
+def test_a_column_that_the_query_has_left_out_stays_out(session):
+    committed(session, Note(name="a", due=date(2026, 1, 1)))
+    session.expunge_all()
+    note = session.scalars(sa.select(Note).options(orm.defer(Note.due))).one()
+    assert text_for(note) == '{"name":"a"}'
+
+
 def test_a_sqlmodel_table_as_an_argument_is_validated():
     sent = {"name": "a", "due": "2026-03-01"}
     assert received(sent, Note).due == date(2026, 3, 1)
@@ -112,7 +137,7 @@ def test_a_sqlmodel_table_as_an_argument_is_validated():
 
 DJANGO = """
 from dataclasses import dataclass
-import django, django.conf, django.core.management, mcpkit
+import django, django.conf, django.core.management, django.http, mcpkit, pydantic
 from django.utils.translation import gettext_lazy
 
 django.conf.settings.configure(
@@ -123,6 +148,9 @@ django.setup()
 django.core.management.call_command("migrate", verbosity=0)
 from django.contrib.auth.models import User
 User.objects.create(username="a", password="secret").groups.create(name="staff")
+
+class Named(pydantic.BaseModel):
+    name: str
 
 @dataclass
 class Group:
@@ -135,6 +163,12 @@ class Public:
 
 @mcpkit.tool
 def viewed() -> list[Public]: return User.objects.all()
+@mcpkit.tool
+def modelled() -> pydantic.create_model("M", groups=(list[Named], ...)): return User.objects.get()
+@mcpkit.tool
+def form(): return django.http.QueryDict("a=1&a=2")
+@mcpkit.resource("a://b")
+def word() -> str: return gettext_lazy("Saved")
 @mcpkit.tool
 def whole(): return User.objects.all()
 @mcpkit.tool
@@ -153,3 +187,7 @@ def test_django(tmp_path):
         assert "the model User is never sent whole" in peer.text("whole")
         assert peer.text("values") == '[{"username":"a"}]'
         assert (peer.text("lazy"), peer.text("inside")) == ("Saved", '{"label":"Saved"}')
+        assert peer.text("modelled") == '{"groups":[{"name":"staff"}]}'
+        assert peer.text("form") == '{"a":["1","2"]}'
+        read = peer.request("resources/read", {"uri": "a://b"})["result"]
+        assert read["contents"][0]["text"] == "Saved"

@@ -25,6 +25,7 @@ class Parcel:
     grams: int = attrs.field(validator=attrs.validators.gt(0))
     _tags: list[str] = attrs.Factory(list)
     pin: str = attrs.field(default="1234", metadata={"exclude": True})
+    _token: str = attrs.field(init=False, default="secret")
 
 
 class Cat(msgspec.Struct, tag=True, rename="camel"):
@@ -116,7 +117,7 @@ def test_addresses_as_arguments():
 
 
 @pytest.mark.parametrize("value", [b"a", bytearray(b"a"), io.BytesIO(b"a")])
-@pytest.mark.parametrize("hint", [str, str | None])
+@pytest.mark.parametrize("hint", [str, str | None, str | Image])
 def test_bytes_are_no_text(value, hint):
     assert "these are bytes" in text_for(value, hint)
 

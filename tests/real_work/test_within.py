@@ -2,7 +2,7 @@
 
 import os
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field, make_dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +11,8 @@ import pytest
 
 from mcpkit import DefinitionError, ProtocolError, Server, Within, settings
 from mcpkit.testing import Client
+
+Here = Annotated[Path, Within(".")]
 
 
 @pytest.fixture
@@ -134,6 +136,8 @@ def test_a_template(root):
         (lambda: Annotated[str, Within(".")], "goes on a Path"),
         (lambda: Annotated[list[Path], Within(".")], "goes on a Path"),
         (lambda: Annotated[Path, Within], "needs its folder"),
+        (lambda: pydantic.create_model("M", a=(Here | None, Path("a"))), "validate_default"),
+        (lambda: make_dataclass("D", [("a", Here, field(default_factory=Path))]), "plain default"),
         (lambda: Within(None), "needs a folder"),
         (lambda: Within(Config, "rot"), "a settings class and a field"),
         (lambda: Within(Config.root), r'write Within\(Config, "root"\)'),
@@ -143,3 +147,15 @@ def test_a_template(root):
 def test_what_would_confine_nothing_is_a_mistake(hint, said):
     with pytest.raises(DefinitionError, match=said):
         server_with(hint())
+
+
+def test_a_default_object_is_confined_each_time_that_its_class_is_used(root):
+    cls = make_dataclass("Out", [("path", Annotated[Path, Within(root)], Path("a"))], frozen=True)
+    server = Server("paths")
+
+    @server.tool
+    def both(first: cls = cls(), second: cls = cls()) -> list[Path]:
+        return [first.path, second.path]
+
+    with Client(server) as client:
+        assert client.call("both").value == [str(root / "a")] * 2

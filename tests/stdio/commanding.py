@@ -40,3 +40,14 @@ def parallel(port: int, ctx: Context) -> None:
 @tool
 async def on_loop(port: int, ctx: Context) -> None:
     await asyncio.gather(ctx.run(command(port)))
+
+
+@tool
+async def failing(port: int, ctx: Context) -> None:
+    async def fail():
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        await reader.read()
+        writer.close()
+        raise ValueError
+
+    await asyncio.gather(ctx.run(command(port)), fail())

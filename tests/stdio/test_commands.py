@@ -38,3 +38,18 @@ def test_the_command_and_its_child_end(tool, ending):
             assert peer.request("ping")["result"] == {}
             peer.finish()
             assert "Traceback" not in peer.stderr
+
+
+def test_they_end_when_the_call_fails_beside_them():
+    with socket.create_server(("127.0.0.1", 0)) as listener, Peer(SERVER) as peer:
+        listener.settimeout(60)
+        arguments = {"port": listener.getsockname()[1]}
+        id = peer.begin("tools/call", {"name": "failing", "arguments": arguments})
+        lines = [listener.accept()[0] for _ in range(3)]
+        for line in lines:  # the tool fails at this, and the processes do not look
+            line.shutdown(socket.SHUT_WR)
+        assert peer.reply(id)["result"]["isError"]
+        for line in lines:
+            line.settimeout(30)
+            with line, suppress(ConnectionResetError):
+                assert line.recv(1) == b""

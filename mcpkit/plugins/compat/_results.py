@@ -12,7 +12,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 from typing_extensions import is_typeddict
 
 from mcpkit.plugins.compat._arguments import Untitled, branches, inlined, is_a
@@ -39,7 +39,9 @@ def as_text(value: Any, framework: Framework) -> str:
         return json.dumps(to_jsonable_python(value, fallback=str))
     is_indented = framework.is_sdk_1 or not framework.has_structured_output
     options: JSON = {"indent": 2 if is_indented else None, "by_alias": _by_alias(framework)}
-    return _ANYTHING.dump_json(value, fallback=str, **options).decode()
+    # FastMCP 4 writes null for infinity and NaN, and the others write their names.
+    dump: Any = _ANYTHING.dump_json if framework.is_fastmcp(4) else to_json
+    return str(dump(value, fallback=str, **options).decode())
 
 
 def _by_alias(framework: Framework) -> bool | None:
