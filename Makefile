@@ -21,8 +21,8 @@ test-all: test test-slow
 # The quick tests, with the lowest version of each dependency. PYTHON should be 3.10.
 test-lowest: $(VENV)/.dev
 	"$(BIN)/uv" venv -q --clear --python "$(PYTHON)" .venv-lowest
-	"$(BIN)/uv" pip compile -q pyproject.toml --all-extras --no-deps --resolution lowest-direct \
-		--python .venv-lowest -o .venv-lowest/pins.txt
+	"$(BIN)/uv" pip compile -q pyproject.toml --all-extras --no-deps --no-strip-extras \
+		--resolution lowest-direct --python .venv-lowest -o .venv-lowest/pins.txt
 	"$(BIN)/uv" pip install -q --python .venv-lowest -e . -r .venv-lowest/pins.txt --group test
 	.venv-lowest/bin/python -m pytest -q -n auto --dist loadfile \
 		-m "not (slow or services or shared or interop or hosts or servers or apis)"

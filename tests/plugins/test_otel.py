@@ -8,9 +8,6 @@ from opentelemetry import baggage
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
-from opentelemetry.semconv._incubating.attributes import jsonrpc_attributes as jsonrpc
-from opentelemetry.semconv._incubating.attributes import mcp_attributes, rpc_attributes
 from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 from opentelemetry.trace import SpanKind, StatusCode
 
@@ -96,12 +93,12 @@ def test_a_tool_call(client, exporter, revision):
         "mcpkit",
     )
     attributes = dict(span.attributes)
-    assert attributes.pop(jsonrpc.JSONRPC_REQUEST_ID).isdigit()
+    assert attributes.pop("jsonrpc.request.id").isdigit()
     assert attributes == {
-        mcp_attributes.MCP_METHOD_NAME: mcp_attributes.McpMethodNameValues.TOOLS_CALL.value,
-        mcp_attributes.MCP_PROTOCOL_VERSION: revision,
-        gen_ai.GEN_AI_TOOL_NAME: "echo",
-        gen_ai.GEN_AI_OPERATION_NAME: gen_ai.GenAiOperationNameValues.EXECUTE_TOOL.value,
+        "mcp.method.name": "tools/call",
+        "mcp.protocol.version": revision,
+        "gen_ai.tool.name": "echo",
+        "gen_ai.operation.name": "execute_tool",
     }
     assert "private words" not in span.to_json()
 
@@ -112,9 +109,9 @@ def test_a_span_for_each_request(client, exporter):
     client.get("review")
     listed, read, got = spans = exporter.get_finished_spans()
     assert [span.name for span in spans] == ["tools/list", "resources/read", "prompts/get review"]
-    assert listed.attributes[mcp_attributes.MCP_METHOD_NAME] == "tools/list"
-    assert read.attributes[mcp_attributes.MCP_RESOURCE_URI] == "note://a"
-    assert got.attributes[gen_ai.GEN_AI_PROMPT_NAME] == "review"
+    assert listed.attributes["mcp.method.name"] == "tools/list"
+    assert read.attributes["mcp.resource.uri"] == "note://a"
+    assert got.attributes["gen_ai.prompt.name"] == "review"
     assert len({span.context.trace_id for span in spans}) == 3
 
 
@@ -175,7 +172,7 @@ def test_a_call_that_inner_middleware_refuses_is_a_tool_error(client, exporter):
     (span,) = exporter.get_finished_spans()
     assert span.status.status_code == StatusCode.ERROR
     assert span.attributes[ERROR_TYPE] == "tool_error"
-    assert rpc_attributes.RPC_RESPONSE_STATUS_CODE not in span.attributes
+    assert "rpc.response.status_code" not in span.attributes
 
 
 def test_any_other_request_that_it_refuses_has_the_code_of_the_reply(client, exporter):
@@ -200,7 +197,7 @@ def test_a_fault_of_the_server(client, exporter, name, code):
         client.read(f"note://{name}")
     (span,) = exporter.get_finished_spans()
     assert (span.status.status_code, span.attributes.get(ERROR_TYPE)) == (StatusCode.ERROR, code)
-    assert span.attributes[rpc_attributes.RPC_RESPONSE_STATUS_CODE] == code
+    assert span.attributes["rpc.response.status_code"] == code
     assert name != "busy" or span.status.description == "Too busy"
 
 
@@ -208,7 +205,7 @@ def test_a_mistake_of_the_client_is_no_error_of_the_server(client, exporter):
     with pytest.raises(ProtocolError):
         client.call("absent")
     (span,) = exporter.get_finished_spans()
-    assert span.attributes[rpc_attributes.RPC_RESPONSE_STATUS_CODE] == "-32602"
+    assert span.attributes["rpc.response.status_code"] == "-32602"
     assert (span.status.status_code, span.attributes.get(ERROR_TYPE)) == (StatusCode.UNSET, None)
 
 
@@ -247,3 +244,18 @@ def test_a_span_links_to_the_ambient_one_unless_that_is_its_parent(client, expor
     ours = ambient.get_span_context().span_id
     assert span.parent.span_id == (int(PARENT_ID, 16) if meta else ours)
     assert [link.context.span_id for link in span.links] == [ours] * bool(meta)
+
+
+def test_each_attribute_is_one_of_the_semantic_conventions(client, exporter):
+    known = set()
+    for name in ("mcp", "jsonrpc", "gen_ai", "rpc"):
+        module = f"opentelemetry.semconv._incubating.attributes.{name}_attributes"
+        found = pytest.importorskip(module, reason="this SDK is older than MCP's conventions")
+        known |= {value for value in vars(found).values() if isinstance(value, str)}
+    client.read("note://a")
+    client.get("review")
+    client.call("echo")
+    with pytest.raises(ProtocolError):
+        client.call("absent")
+    used = {name for span in exporter.get_finished_spans() for name in span.attributes}
+    assert len(used) == 8 and used <= known

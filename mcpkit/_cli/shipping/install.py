@@ -201,7 +201,10 @@ def _prove(
 def _variables_already_there(host: Host, options: Namespace, subject: str) -> JSON:
     """Those of the entry that is to be updated, which stay in it."""
     with suppress(*FAILURES):  # reported when the file is to be written
-        servers = {} if options.print else HostFile(host, path_for(host, options.config)).servers
+        if options.print or not (path := path_for(host, options.config)).exists():
+            return {}
+        with locked(path):  # on Windows, a reader would keep another install from writing
+            servers = HostFile(host, path).servers
         ours = [name for name, entry in servers.items() if subject in host.words_of(entry)]
         if options.name in ours or (len(ours) == 1 and not options.name):
             return dict(servers[options.name or ours[0]].get(host.env_key) or {})
