@@ -1,6 +1,5 @@
 """What several plugins need and the public API does not offer."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,13 +17,3 @@ def resolve_pointer(target: Any, pointer: str) -> Any:
     except (TypeError, ValueError):
         raise LookupError(pointer) from None
     return target
-
-
-async def list_all_tools(get_page: Callable[[JSON], Awaitable[JSON]]) -> JSON:
-    """Join all pages of `tools/list` into one result. `get_page` takes a request's params."""
-    page = await get_page({})
-    tools = list(page["tools"])
-    while page.get("nextCursor"):
-        page = await get_page({"cursor": page["nextCursor"]})
-        tools += page["tools"]
-    return {**page, "tools": tools}

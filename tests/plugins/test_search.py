@@ -3,10 +3,11 @@
 import json
 import random
 import unicodedata
+from contextvars import ContextVar
 
 import pytest
 
-from mcpkit import Context, DefinitionError, ProtocolError, Server, ToolError
+from mcpkit import Component, Context, DefinitionError, ProtocolError, Server, ToolError
 from mcpkit.auth import Principal
 from mcpkit.plugins.apps import view
 from mcpkit.testing import Client
@@ -14,6 +15,7 @@ from tests.wire import ERAS, STATELESS, Peer, write_module
 
 OURS = ["search_tools", "call_read_only_tool", "call_tool"]
 THROUGH_CALL_TOOL = {"name": "call_tool", "arguments": {"name": "new"}}
+FORECAST = {"name": "forecast", "description": "Will it rain?", "inputSchema": {"type": "object"}}
 
 
 @pytest.fixture(params=ERAS)
@@ -247,3 +249,131 @@ def test_arguments_in_a_string_must_be_json_as_on_the_wire():
     server.tool(lambda value: repr(value), name="echo")
     with Client(server) as client:
         assert "one object" in call(client, "echo", '{"value": NaN}', expect_error=True).text
+
+
+def crowded(count=200):
+    server = Server("crowded")
+    for number in range(count):
+        server.tool(lambda: "done", name=f"order_{number:03}")
+    return searching(server)
+
+
+def test_a_search_and_a_call_handle_only_a_few_definitions(monkeypatch):
+    server, sizes = crowded(), []
+
+    @server.middleware(methods=["tools/list"])
+    async def count_and_add(request, call_next):
+        result = await call_next(request)
+        sizes.append(len(result["tools"]))
+        return {**result, "tools": [*result["tools"], FORECAST]}
+
+    with Client(server) as client:
+        found(client, "order")
+        sizes.clear()
+        monkeypatch.delattr(Component, "definition")
+        assert len(found(client, "order")) == 5 and found(client, "rain") == ["forecast"]
+        assert call(client, "order_150").text == "done"
+        assert call(client, "absent", expect_error=True)
+    assert sum(sizes) < 20
+
+
+def test_it_goes_on_past_the_best_that_middleware_hides():
+    server = crowded()
+
+    @server.middleware(methods=["tools/list"])
+    async def hide_most(request, call_next):
+        result = await call_next(request)
+        return {**result, "tools": [t for t in result["tools"] if t["name"].endswith("99")]}
+
+    with Client(server) as client:
+        assert found(client, "order") == found(client, "order") == ["order_099", "order_199"]
+        assert "No tool" in call(client, "order_000", expect_error=True).text
+
+
+def adding_forecast(is_added, **options):
+    server = searching(shop(**options))
+
+    @server.middleware
+    async def add_forecast(request, call_next):
+        if request.params.get("name") == "forecast":
+            return {"content": [{"type": "text", "text": "Dry."}]}
+        result = await call_next(request)
+        if request.method == "tools/list" and is_added(request, result):
+            result["tools"].append(FORECAST)
+        return result
+
+    return server
+
+
+@pytest.mark.parametrize("page_size", [None, 3])
+@pytest.mark.parametrize(
+    "is_added",
+    [
+        lambda request, result: "cursor" not in request.params,
+        lambda request, result: "nextCursor" not in result,
+        lambda request, result: any(tool["name"] == "sky" for tool in result["tools"]),
+    ],
+    ids=["first page", "last page", "beside another"],
+)
+def test_a_tool_that_middleware_adds_is_found_and_called(is_added, page_size):
+    with Client(adding_forecast(is_added, page_size=page_size)) as client:
+        for _ in range(2):
+            assert call(client, "forecast").text == "Dry."
+            assert found(client, "rain") == ["forecast"]
+
+
+def test_a_tool_that_middleware_adds_for_one_caller_is_theirs_alone():
+    server = adding_forecast(
+        lambda request, _: request.principal and not request.params.get("cursor")
+    )
+    with Client(server) as other, Client(server, principal=Principal("ada")) as ada:
+        for _ in range(2):
+            assert (found(other, "rain"), found(ada, "rain")) == ([], ["forecast"])
+            assert "No tool" in call(other, "forecast", expect_error=True).text
+
+
+def test_a_filter_may_rely_on_what_middleware_sets_only_for_a_while():
+    server, allowed = searching(), ContextVar("allowed", default=())
+    server.filter(lambda component, _: component.name in allowed.get())
+
+    @server.middleware
+    async def allow(request, call_next):
+        token = allowed.set(["refund_payment"])
+        try:
+            return await call_next(request)
+        finally:
+            allowed.reset(token)
+
+    with Client(server) as client:
+        assert found(client, "money orders") == found(client, "money orders") == ["refund_payment"]
+
+
+def test_middleware_can_count_searches_by_their_empty_page():
+    server, allowance = searching(), iter(range(2))
+
+    @server.middleware(methods=["tools/list"])
+    async def limit(request, call_next):
+        if request.params.get("cursor") == () and next(allowance, None) is None:
+            raise ToolError("Enough.")
+        return await call_next(request)
+
+    with Client(server) as client:
+        assert found(client, "money") and listed(client) and found(client, "money")
+        assert client.call("search_tools", query="money", expect_error=True).text == "Enough."
+        assert call(client, "new").text == "만듦"
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_a_tool_with_one_of_its_names_stops_the_start(name):
+    server = searching()
+    server.tool(lambda: "a drill", name=name)
+    with pytest.raises(DefinitionError, match=f"'{name}'.*rename"), Client(server):
+        pass
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_a_name_that_is_taken_later_is_not_answered_for(name):
+    server = searching()
+    with Client(server) as client:
+        server.tool(lambda: "a drill", name=name)
+        assert "rename" in client.call(name, query="drill", expect_error=True).text

@@ -1,17 +1,37 @@
 """Three tools in place of a catalogue that is larger than hosts take.
 
 They are no components, so a filter that picks tools by name or tag cannot lose them. The outermost
-middleware turns a search into the caller's own `tools/list`, and a call into the direct one.
+middleware turns a call into the direct one. For a search it ranks the tools, and asks `tools/list`
+for a page of just the best: so filters and middleware decide what the caller finds.
 """
 
 from __future__ import annotations
 
+import asyncio
+import json
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
-from mcpkit import Server
-from mcpkit.plugins.search._serving import Search
+from mcpkit import CallNext, DefinitionError, Request, Server, ToolError
+from mcpkit.plugins._shared import JSON
+from mcpkit.plugins.search._definitions import (
+    CALL,
+    CALL_READ_ONLY,
+    DEFAULT_LIMIT,
+    MAX_LIMIT,
+    SEARCH,
+    definitions,
+)
+from mcpkit.plugins.search._index import Index
 
 __all__ = ["setup"]
+
+_OURS = (SEARCH, CALL_READ_ONLY, CALL)
+_CLASH = "the server and the plugin search both have a tool {!r}; rename the server's"
+#: Keys that hosts add to the arguments of every call.
+_FROM_GEMINI_CLI = "wait_for_previous"
+_FROM_N8N = {"toolCallId", "sessionId", "action", "chatInput", "tool"}
 
 
 def setup(server: Server, keep: str | Sequence[str] = ()) -> None:
@@ -21,5 +41,136 @@ def setup(server: Server, keep: str | Sequence[str] = ()) -> None:
         keep: Names of tools that stay in the list too. As text, with commas between them.
     """
     names = keep.replace(",", " ").split() if isinstance(keep, str) else keep
-    search = Search(server, frozenset(names))
+    search = _Search(server, {*names, "read_more"})  # which the notes of `budget` name
     server.middleware(search.around, methods=["tools/list", "tools/call"], outermost=True)
+
+    @server.lifespan
+    def refuse_a_name_clash() -> None:
+        for name in filter(server.find_tool, _OURS):
+            raise DefinitionError(_CLASH.format(name))
+
+
+class _Search:
+    """All other middleware, filters and scopes come after it, and see only lists and real calls."""
+
+    def __init__(self, server: Server, keep: set[str]) -> None:
+        self._server, self._keep, self._index = server, keep - set(_OURS), Index()
+        #: The names of the tools that middleware has added to a whole list, and to an empty page.
+        self._added_to_list: set[str] = set()
+        self._added_to_empty: set[str] = set()
+        self._has_seen_list = False
+
+    async def around(self, request: Request, call_next: CallNext) -> JSON:
+        if request.method == "tools/list":
+            return self._shorten(await self._whole_list(request, call_next))
+        if (name := request.params.get("name")) not in _OURS:
+            return await call_next(request)
+        if name in self._added_to_list or self._server.find_tool(name):  # it came after the start
+            raise ToolError(_CLASH.format(name))
+        arguments = request.params.get("arguments") or {}
+        if not isinstance(arguments, dict):
+            raise ToolError(f"Invalid arguments for {name}:\nexpected an object")
+        if name == SEARCH:
+            return await self._search(request, call_next, arguments)
+        return await self._call(request, call_next, arguments, name == CALL_READ_ONLY)
+
+    def _shorten(self, listed: JSON) -> JSON:
+        tools = _for_the_model(listed).values()
+        ours = definitions(len(tools))[: 2 if all(map(_is_read_only, tools)) else 3]
+        # A host shows a view, and lets a view call, only for a tool that it has been told of.
+        kept = [t for t in listed["tools"] if t["name"] in self._keep or "ui" in t.get("_meta", ())]
+        return {**listed, "tools": ours + kept}
+
+    async def _search(self, request: Request, call_next: CallNext, arguments: JSON) -> JSON:
+        query, limit = arguments.get("query"), _read_as_json(arguments.get("limit"))
+        limit = DEFAULT_LIMIT if limit is None else limit
+        if not isinstance(query, str):
+            raise ToolError(f"Invalid arguments for {SEARCH}:\nquery: expected a string")
+        if type(limit) is bool or limit not in range(1, MAX_LIMIT + 1):
+            raise ToolError(f"Invalid arguments for {SEARCH}:\nlimit: expected 1 to {MAX_LIMIT}")
+        added = await self._added_tools(request, call_next)
+        own = {each.name: each for each in self._server.components() if each.kind == "tool"}
+        ranked = await asyncio.to_thread(self._index.rank, query, own | added)
+        tools: list[JSON] = []
+        size = limit = int(limit)
+        while ranked and len(tools) < limit:  # the next best replace those that are hidden
+            best, ranked, size = tuple(ranked[:size]), ranked[size:], 2 * size
+            shown = added | _for_the_model(await _list(request, call_next, cursor=best))
+            tools += [shown[name] for name in best if name in shown]
+        found = {"tools": tools[:limit]}
+        text = json.dumps(found, ensure_ascii=False, separators=(",", ":"))
+        return {"content": [{"type": "text", "text": text}], "structuredContent": found}
+
+    async def _call(
+        self, request: Request, call_next: CallNext, arguments: JSON, only_reading: bool
+    ) -> JSON:
+        name, inner = arguments.get("name"), _read_as_json(arguments.get("arguments") or {})
+        # Dropping these would run the tool with its defaults in their place.
+        beside = arguments.keys() - {"name", "arguments", _FROM_GEMINI_CLI}
+        beside -= _FROM_N8N if "toolCallId" in beside else set()
+        if type(name) is not str or type(inner) is not dict or beside:
+            raise ToolError("Give the tool's `name`, and its `arguments` as one object.")
+        # The caller's own list decides, as other plugins may hide or mark a tool there.
+        shown = _for_the_model(await _list(request, call_next, cursor=(name,)))
+        tool = shown.get(name) or (await self._added_tools(request, call_next)).get(name)
+        if tool is None:
+            raise ToolError(f"No tool is called {name[:200]!r}. Find one with {SEARCH}.")
+        if only_reading and not _is_read_only(tool):
+            raise ToolError(f"{name} is not read-only. Call it with {CALL}.")
+        request.params = {**request.params, "name": name, "arguments": inner}
+        return await call_next(request)
+
+    async def _added_tools(self, request: Request, call_next: CallNext) -> dict[str, JSON]:
+        """Find what middleware adds for this caller: on an empty page, if that shows all of it."""
+        added = self._added_in(await _list(request, call_next, cursor=()))
+        self._added_to_empty.update(added)
+        if self._has_seen_list and self._added_to_list <= self._added_to_empty:
+            return added
+        return self._added_in(await self._whole_list(request, call_next))
+
+    async def _whole_list(self, request: Request, call_next: CallNext) -> JSON:
+        """Join all the pages of this caller's `tools/list`."""
+        page = await _list(request, call_next)
+        tools = list(page["tools"])
+        while page.get("nextCursor"):
+            page = await _list(request, call_next, cursor=page["nextCursor"])
+            tools += page["tools"]
+        listed = {**page, "tools": tools}
+        self._added_to_list.update(self._added_in(listed))
+        self._has_seen_list = True
+        return listed
+
+    def _added_in(self, listed: JSON) -> dict[str, JSON]:
+        tools = _for_the_model(listed)
+        return {name: tools[name] for name in tools if not self._server.find_tool(name)}
+
+
+async def _list(request: Request, call_next: CallNext, **page: object) -> JSON:
+    """Send this request down the chain as a `tools/list`, and then restore it."""
+    method, params = request.method, request.params
+    meta = {key: params[key] for key in params.keys() & {"_meta"}}
+    request.method, request.params = "tools/list", {**meta, **page}
+    try:
+        return await call_next(request)
+    finally:
+        request.method, request.params = method, params
+
+
+def _for_the_model(listed: JSON) -> dict[str, JSON]:
+    """Give a list's tools by name, without those that only a view may call."""
+    return {
+        tool["name"]: tool
+        for tool in listed["tools"]
+        if "model" in tool.get("_meta", {}).get("ui", {}).get("visibility", ["model"])
+    }
+
+
+def _is_read_only(tool: JSON) -> bool:
+    return tool.get("annotations", {}).get("readOnlyHint") is True
+
+
+def _read_as_json(value: Any) -> Any:
+    """Parse a string, since models and some hosts send a number or an object inside one."""
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.loads(value, parse_constant=int)  # which refuses NaN and Infinity
+    return value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mcpkit.plugins.search._index import JSON
+from mcpkit.plugins._shared import JSON
 
 SEARCH, CALL_READ_ONLY, CALL = "search_tools", "call_read_only_tool", "call_tool"
 DEFAULT_LIMIT, MAX_LIMIT = 5, 50

@@ -6,11 +6,10 @@ import re
 import sqlite3
 import threading
 import unicodedata
-from collections.abc import Collection, Mapping
-from itertools import islice
-from typing import Any
+from collections.abc import Mapping
 
-JSON = dict[str, Any]
+from mcpkit import Component
+from mcpkit.plugins._shared import JSON
 
 _COMMON = frozenset(
     """a about all also am an and any are as at be been but by can could did do does for from had
@@ -41,13 +40,8 @@ def words_of(text: str) -> list[str]:
     return [word.lower() for word in words]
 
 
-def _texts_of(tool: JSON) -> tuple[str, str, str]:
-    fields = tool["inputSchema"].get("properties", {})
-    return f"{tool['name']} {tool.get('title', '')}", tool.get("description", ""), " ".join(fields)
-
-
 class Index:
-    """It learns each tool as it is first shown one, or a changed one."""
+    """It reads the definition of each tool once, and again only if the tool is replaced."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
@@ -55,34 +49,31 @@ class Index:
             "CREATE VIRTUAL TABLE tools USING fts5(key UNINDEXED, name, description, parameters, "
             "tokenize = 'porter unicode61')"
         )
-        #: By name: each tool's row, and the texts that it was made from.
-        self._rows: dict[str, tuple[int | None, tuple[str, str, str]]] = {}
+        #: By name: each tool's row, and the component or the definition that it was made from.
+        self._rows: dict[str, tuple[int | None, Component | JSON]] = {}
         self._lock = threading.Lock()
 
-    def find(
-        self, query: str, limit: int, visible: Mapping[str, JSON], existing: Collection[str]
-    ) -> list[JSON]:
-        """The best of `visible`. Rows that are not of these nor of `existing` are dropped."""
+    def rank(self, query: str, tools: Mapping[str, Component | JSON]) -> list[str]:
+        """Give the names of the tools that match, the best first."""
         words = dict.fromkeys(words_of(query[:_MAX_QUERY_CHARS]))
         telling = [word for word in words if word not in _COMMON] or words
-        names = [query.strip()] if query.strip() in visible else []
+        exact = [query.strip()] if query.strip() in tools else []
         with self._lock, self._db:
-            self._update(visible, existing)
+            self._update(tools)
             rows = self._db.execute(
                 "SELECT key FROM tools WHERE tools MATCH ? ORDER BY bm25(tools, 0, 2, 1, 0.3), key",
                 [" OR ".join(f'"{word}"' for word in telling) or '""'],
             )
-            names += islice((name for (name,) in rows if name in visible), limit)
-            rows.close()
-        return [visible[name] for name in dict.fromkeys(names)][:limit]
+            return exact + [name for (name,) in rows if name not in exact]
 
-    def _update(self, visible: Mapping[str, JSON], existing: Collection[str]) -> None:
-        texts = {name: _texts_of(tool) for name, tool in visible.items()}
-        for name, (row, indexed) in list(self._rows.items()):
-            if texts[name] != indexed if name in texts else name not in existing:
-                self._db.execute("DELETE FROM tools WHERE rowid = ?", [row])
-                del self._rows[name]
-        for name in [name for name in texts if name not in self._rows]:
-            columns = [" ".join(words_of(text)) for text in texts[name]]
+    def _update(self, tools: Mapping[str, Component | JSON]) -> None:
+        for name in [name for name, (_, source) in self._rows.items() if tools.get(name) != source]:
+            self._db.execute("DELETE FROM tools WHERE rowid = ?", [self._rows.pop(name)[0]])
+        for name in tools.keys() - self._rows.keys():
+            source = tools[name]
+            tool = source.definition if isinstance(source, Component) else source
+            fields = " ".join(tool["inputSchema"].get("properties", {}))
+            texts = f"{name} {tool.get('title', '')}", tool.get("description", ""), fields
+            columns = [" ".join(words_of(text)) for text in texts]
             added = self._db.execute("INSERT INTO tools VALUES (?, ?, ?, ?)", [name, *columns])
-            self._rows[name] = added.lastrowid, texts[name]
+            self._rows[name] = added.lastrowid, source
