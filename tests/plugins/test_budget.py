@@ -40,11 +40,12 @@ from tests.plugins.reading import (
     weight,
 )
 from tests.plugins.waiting import eventually
-from tests.wire import ERAS, REVISIONS, Peer, stateless_meta, write_module
+from tests.wire import ERAS, REVISIONS, Peer, cli, stateless_meta, write_module
 
 ROWS = [{"id": number, "name": f'Zoë "{number}"'} for number in range(5000)]
 NUMBERS = list(range(5000))
 LINES = "".join(f"line {number} ✓\n" for number in range(5000))
+LIFT = "anthropic/maxResultSizeChars"
 
 
 @dataclass
@@ -424,3 +425,43 @@ def test_a_bad_option_stops_the_start(options):
 def test_a_second_use_says_so():
     with pytest.raises(DefinitionError, match=r"has a budget already; keep one use\("):
         budgeted().use(budget, chars=20_000)
+
+
+def test_only_several_processes_stop_the_start(monkeypatch):
+    monkeypatch.setenv("MCPKIT_PROCESSES", "1")
+    assert metas_of(budgeted())
+    monkeypatch.setenv("MCPKIT_PROCESSES", "10")
+    with pytest.raises(DefinitionError, match=r"--workers 10.*one worker"):
+        metas_of(budgeted())
+
+
+@pytest.mark.slow
+def test_the_command_ends_under_several_workers():
+    done = cli("--plugin", "budget", "--http", "--port", "0", "--workers", "2", timeout=20)
+    assert done.returncode and "one worker" in done.stderr and "Traceback" not in done.stderr
+
+
+def metas_of(server, **options):
+    with Client(server, **options) as client:
+        return {tool["name"]: tool.get("_meta") for tool in client.list_tools()}
+
+
+def test_larger_parts_lift_the_cut_of_claude_code():
+    server = budgeted(chars=100_000)
+    server.tool(lambda: "", name="plain", meta={"own": 1})
+    server.tool(lambda: "", name="low", meta={LIFT: 60_000})
+    server.tool(lambda: "", name="enough", meta={LIFT: 200_000})
+    lifted = {LIFT: 500_000}
+    assert metas_of(server) == {
+        "read_more": lifted,
+        "plain": {"own": 1, **lifted},
+        "low": lifted,
+        "enough": {LIFT: 200_000},
+    }
+    assert not any(metas_of(server, protocol="2025-03-26").values())
+    server.use("search")
+    assert metas_of(server)["call_tool"] == lifted
+
+
+def test_parts_of_the_default_size_add_nothing_to_the_list():
+    assert metas_of(budgeted()) == {"read_more": None}

@@ -12,7 +12,9 @@ from mcpkit import Server
 from mcpkit.auth import Principal
 from mcpkit.plugins import budget
 from mcpkit.plugins.budget import _sizes, _store
+from mcpkit.plugins.tasks import task
 from mcpkit.testing import Client
+from tests.plugins.deployment import CAPABILITIES
 from tests.plugins.reading import (
     GONE,
     NEXT,
@@ -25,6 +27,7 @@ from tests.plugins.reading import (
     text_of,
     value_of,
 )
+from tests.plugins.waiting import eventually
 from tests.wire import STATELESS, Peer, stateless_meta, write_module
 
 pytestmark = pytest.mark.slow
@@ -203,6 +206,51 @@ def test_it_covers_the_tools_of_an_included_server():
     outer.include(inner, prefix="db")
     with Client(outer) as client:
         assert text_of(read_all(client, "db_text")) == text()
+
+
+def finished_task(client, length):
+    """Run `job` to its end, and give a function that fetches its result."""
+    meta = {"_meta": stateless_meta(CAPABILITIES)}
+    made = client.request("tools/call", {"name": "job", "arguments": {"length": length}, **meta})
+
+    def fetch():
+        return client.request("tasks/get", {"taskId": made["taskId"], **meta}).get("result")
+
+    eventually(fetch)
+    return fetch
+
+
+@pytest.mark.parametrize("differs_each_time", [False, True])
+def test_a_task_that_is_fetched_again_is_kept_once(differs_each_time):
+    server, stamps = serving_text(memory=400_000), iter(range(10**6))
+    server.use("tasks")
+    server.tool(task(lambda length: text(length)), name="job")
+
+    @server.middleware(methods=["tools/call"])
+    async def stamp(request, call_next):
+        result = await call_next(request)
+        if request.is_review and differs_each_time:
+            result["content"][0]["text"] += str(next(stamps))
+        return result
+
+    with Client(server) as client:
+        unread, fetch = leave(client), finished_task(client, 50_000)
+        twin = cursor_of(finished_task(client, 50_000)())
+        cursors = [cursor_of(fetch()) for _ in range(5)]
+        assert all(can_read(client, cursor) for cursor in (unread, twin, cursors[-1]))
+        assert can_read(client, cursors[0]) != differs_each_time
+
+
+@pytest.mark.parametrize("prefix", ["", "db_"])
+def test_no_result_and_no_part_walks_the_components(monkeypatch, prefix):
+    server = serving_text()
+    if prefix:
+        inner, server = server, Server("outer")
+        server.include(inner, prefix=prefix)
+    with Client(server) as client:
+        call(client, f"{prefix}text")
+        monkeypatch.delattr(Server, "components")
+        assert text_of(read_all(client, f"{prefix}text")) == text()
 
 
 def bytes_left_by(step, times):

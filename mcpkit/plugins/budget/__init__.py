@@ -6,6 +6,8 @@ tool's output schema. The others wait in memory, each with a note that leads to 
 
 from __future__ import annotations
 
+import os
+
 from mcpkit import DefinitionError, Server
 from mcpkit.plugins.budget._serving import Budget
 from mcpkit.plugins.budget._store import Store
@@ -30,4 +32,13 @@ def setup(server: Server, chars: int = 10_000, memory: int = 128 * 2**20, ttl: f
         raise DefinitionError(f"memory is in bytes, and at least 10 times chars, not {memory!r}")
     if not (isinstance(ttl, (int, float)) and ttl > 0):
         raise DefinitionError(f"ttl must be a number of seconds above 0, not {ttl!r}")
+    server.lifespan(_refuse_several_processes)  # a worker that fails in `setup` is started again
     Budget(server, chars, Store(memory, ttl)).register()
+
+
+def _refuse_several_processes() -> None:
+    if (count := os.environ.get("MCPKIT_PROCESSES", "1")).isdecimal() and int(count) > 1:
+        raise DefinitionError(
+            f"budget keeps the rest of a result in one process, and under --workers {count} "
+            "read_more may reach another; use one worker, or replicas that each keep their callers"
+        )

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from mcpkit.plugins._shared import JSON
 from mcpkit.plugins.budget._parts import Part, text_block, with_structured, without_structured
 from mcpkit.plugins.budget._schemas import NOTE_KEY
-from mcpkit.plugins.budget._sizes import JSON, encode, size, to_bytes
+from mcpkit.plugins.budget._sizes import encode, size, to_bytes
 from mcpkit.plugins.budget._store import BYTES_PER_PART, BYTES_PER_RESULT
 from mcpkit.plugins.budget._values import Uncuttable, end_of_text
 

@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
-from mcpkit.plugins.budget._sizes import JSON, encode, quoted_size, size
+from mcpkit.plugins._shared import JSON
+from mcpkit.plugins.budget._sizes import encode, quoted_size, size
 from mcpkit.plugins.budget._values import Cutter, end_of_text
 
 _NOT_JSON: Any = object()

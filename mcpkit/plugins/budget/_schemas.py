@@ -10,8 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mcpkit.plugins._shared import resolve_pointer
-from mcpkit.plugins.budget._sizes import JSON
+from mcpkit.plugins._shared import JSON, resolve_pointer
 
 #: The key of the note in structured content.
 NOTE_KEY = "_incomplete"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import json
 import logging
 import secrets
@@ -10,16 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 from mcpkit import Content, Context, DefinitionError, Request, Result, Server, ToolError
 from mcpkit.auth import Principal
+from mcpkit.plugins._shared import JSON
 from mcpkit.plugins.budget._notes import Plan, cut
 from mcpkit.plugins.budget._parts import fits
 from mcpkit.plugins.budget._schemas import admits_note, with_room_for_note
-from mcpkit.plugins.budget._sizes import JSON
 from mcpkit.plugins.budget._store import Kept, Store
 
 _READER = "read_more"
 #: In `request.state`: another budget has seen the result.
 _COVERED = "mcpkit.plugins.budget"
-_FIRST_STRUCTURED_REVISION = "2025-06-18"
+_FIRST_STRUCTURED = "2025-06-18"
+#: In a tool's `_meta`, it lifts Claude Code's cut. Parts of the default size pass without it.
+_LIFT, _LIFTED_CHARS, _UNCUT_CHARS = "anthropic/maxResultSizeChars", 500_000, 10_000
 #: One answer for every cause, so that it tells nothing of other callers' cursors.
 _GONE = (
     "The rest of that result is not available: it has expired, the server has restarted or is "
@@ -36,6 +39,8 @@ class Budget:
     def __init__(self, server: Server, chars: int, store: Store) -> None:
         self._server, self._chars, self._store = server, chars, store
         self._has_warned = False
+        #: The names of `read_more` in each server that is served, which may have given it a prefix.
+        self._readers: dict[Server, list[str]] = {}
 
     def register(self) -> None:
         server = self._server
@@ -68,19 +73,27 @@ class Budget:
             return reply
         request.state[_COVERED] = True
         if request.method == "tools/call":
-            return await self._within_budget(request, reply)
+            return await self._fit(request, reply)
         if request.method == "tasks/get" and isinstance(reply.get("result"), dict):
-            reply["result"] = await self._within_budget(request, reply["result"])
-        elif request.method == "tools/list":
+            reply["result"] = await self._fit(request, reply["result"], reply.get("taskId"))
+        elif request.method == "tools/list" and request.client.protocol >= _FIRST_STRUCTURED:
             for definition in reply.get("tools", ()):
-                if "outputSchema" in definition:
-                    definition["outputSchema"] = with_room_for_note(definition["outputSchema"])
+                self._amend(definition)
         return reply
 
-    async def _within_budget(self, request: Request, result: JSON) -> JSON:
+    def _amend(self, definition: JSON) -> None:
+        """Have a listed tool admit the note, and parts of this size."""
+        if "outputSchema" in definition:
+            definition["outputSchema"] = with_room_for_note(definition["outputSchema"])
+        meta = definition.get("_meta", {})
+        is_lifted = isinstance(meta.get(_LIFT), int) and meta[_LIFT] >= self._chars
+        if self._chars > _UNCUT_CHARS and not is_lifted:
+            definition["_meta"] = {**meta, _LIFT: _LIFTED_CHARS}
+
+    async def _fit(self, request: Request, result: JSON, task: str | None = None) -> JSON:
         if result.get("isError") or result.get("resultType", "complete") != "complete":
             return result
-        is_structured = request.client.protocol >= _FIRST_STRUCTURED_REVISION
+        is_structured = request.client.protocol >= _FIRST_STRUCTURED
         if not is_structured:
             result.pop("structuredContent", None)
         if fits(result.get("content", []), result.get("structuredContent"), self._chars):
@@ -94,7 +107,7 @@ class Budget:
             # An included server's middleware does not see `tools/list`.
             admits_note=admits_note(schema or {}, is_amended=served is self._server),
             reader=reader,
-            key=secrets.token_hex(16),
+            key=_key_for(task, result) if task else secrets.token_hex(16),
             capacity=self._store.share,
         )
         first, later = await _cut_in_thread(result, plan)
@@ -105,14 +118,17 @@ class Budget:
             scopes = Principal("", tool.options.get("scopes", ()) if tool else ()).scopes
             # Copied on this thread, as malloc reuses freed memory only in the same thread's arena.
             later = [bytes(memoryview(part)) for part in later]
-            self._store.put(plan.key, Kept(later, subject, holder, name, scopes))
+            self._store.put(plan.key, Kept(later, subject, holder, name, scopes, task))
         return first
 
     def _find_reader(self, served: Server, request: Request) -> str | None:
-        """The name under which the caller sees `read_more`."""
-        for component in served.components():
-            if component.function == self.read_more and served.find_tool(component.name, request):
-                return component.name
+        """Give the name under which the caller sees `read_more`."""
+        if served not in self._readers:
+            own = (each for each in served.components() if each.function == self.read_more)
+            self._readers[served] = [each.name for each in own]
+        for name in self._readers[served]:
+            if (found := served.find_tool(name, request)) and found.function == self.read_more:
+                return name
         if not self._has_warned:
             self._has_warned = True
             _logger.warning(
@@ -129,6 +145,12 @@ async def _cut_in_thread(result: JSON, plan: Plan) -> tuple[JSON, list[bytes]]:
         return await asyncio.wrap_future(thread.submit(cut, result, plan))
     finally:
         thread.shutdown(wait=False)
+
+
+def _key_for(task: str, result: JSON) -> str:
+    """Give each fetch of a task the same cursors, unless middleware has changed its result."""
+    shown = json.dumps([task, result.get("content"), result.get("structuredContent")])
+    return hashlib.sha256(shown.encode()).hexdigest()[:32]  # as secret as the task's id
 
 
 def _may_read(ctx: Context, kept: Kept) -> bool:

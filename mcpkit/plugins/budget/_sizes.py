@@ -5,8 +5,6 @@ from __future__ import annotations
 import json
 from typing import Any
 
-JSON = dict[str, Any]
-
 #: One host also cuts after 2,000 lines. By this, a part of the default size has fewer.
 _LEAST_PER_LINE = 6
 
@@ -17,21 +15,18 @@ def to_bytes(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def size(value: Any, limit: int) -> int:
-    """The size of its JSON. Beyond `limit` it is only some larger number, which is found early."""
+def size(value: Any, limit: int, is_quoted: bool = False) -> int:
+    """Measure its JSON. Beyond `limit` it is only some larger number, which is found early."""
     if _surely_exceeds(value, limit):
         return limit + 1
     text = encode(value)
-    return max(len(to_bytes(text)), _LEAST_PER_LINE * text.count("\\n"))
+    escapes = text.count('"') + text.count("\\") if is_quoted else 0
+    return max(len(to_bytes(text)) + escapes, _LEAST_PER_LINE * text.count("\\n"))
 
 
 def quoted_size(value: Any, limit: int) -> int:
-    """As `size`, for JSON inside a text block, where quotes and backslashes are escaped again."""
-    if _surely_exceeds(value, limit):
-        return limit + 1
-    text = encode(value)
-    escapes = text.count('"') + text.count("\\")
-    return max(len(to_bytes(text)) + escapes, _LEAST_PER_LINE * text.count("\\n"))
+    """Measure JSON inside a text block, where quotes and backslashes are escaped again."""
+    return size(value, limit, is_quoted=True)
 
 
 def _surely_exceeds(value: Any, limit: int) -> bool:

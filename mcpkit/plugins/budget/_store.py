@@ -23,6 +23,8 @@ class Kept(NamedTuple):
     #: The tool's name as it is served, unless the tool was gone already.
     tool: str | None
     scopes: frozenset[str]
+    #: The id of the task whose result it is.
+    task: str | None = None
 
     @property
     def size(self) -> int:
@@ -39,6 +41,7 @@ class Store:
         #: Each result with its time of expiry, the soonest first.
         self._results: OrderedDict[str, tuple[Kept, float]] = OrderedDict()
         self._keys_of: dict[object, OrderedDict[str, None]] = {}
+        self._key_of_task: dict[str | None, str] = {}
         self._bytes_of: Counter[object] = Counter()
         self._total = self._times_served = 0
         self._lock = threading.Lock()  # one server can be served on several event loops
@@ -55,16 +58,20 @@ class Store:
                     self._drop(next(iter(self._results)))
 
     def put(self, key: str, kept: Kept) -> None:
-        """It must be no larger than `share`."""
+        """Keep a result of at most `share` bytes, in place of an earlier copy for its task."""
         size, held = kept.size, self._bytes_of
         with self._lock:
             self._drop_expired()
+            if earlier := self._key_of_task.get(kept.task):
+                self._drop(earlier)
             while held[kept.holder] + size > self.share:
                 self._drop_oldest_of(kept.holder)
             while self._total + size > self._memory:
                 self._drop_oldest_of(max(held, key=held.__getitem__))
             self._results[key] = kept, time.monotonic() + self._ttl
             self._keys_of.setdefault(kept.holder, OrderedDict())[key] = None
+            if kept.task:
+                self._key_of_task[kept.task] = key
             held[kept.holder] += size
             self._total += size
 
@@ -91,6 +98,7 @@ class Store:
 
     def _drop(self, key: str) -> None:
         kept, _ = self._results.pop(key)
+        self._key_of_task.pop(kept.task, None)
         size = kept.size
         self._total -= size
         self._bytes_of[kept.holder] -= size

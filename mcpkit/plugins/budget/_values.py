@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from mcpkit.plugins._shared import JSON
 from mcpkit.plugins.budget._schemas import Rules
-from mcpkit.plugins.budget._sizes import JSON, quoted_size
+from mcpkit.plugins.budget._sizes import quoted_size
 
 Path = tuple[str | int, ...]
 
