@@ -160,7 +160,7 @@ def test_the_task_of_a_removed_tool_stays_its_owners(layout, ada, waiting):
 
 def test_the_task_of_a_removed_tool_suggests_no_hidden_one(layout, ada, waiting):
     layout.remove()
-    layout.served.tool(lambda: None, name="sub_wiper")
+    layout.served.tool(lambda: None, name="sub_wipers")
     layout.owner.tool(lambda: None, name="wiper")
     layout.hidden_by.add("served")
     ada.update(waiting, sure=accept())

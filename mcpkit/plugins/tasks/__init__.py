@@ -5,18 +5,32 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 from mcpkit import Context, DefinitionError, Server
-from mcpkit.plugins.tasks._marks import MARK, Mark
 
 __all__ = ["setup", "task"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_MARK = "__mcpkit_task__"
 _WANTS_PLUGIN = 'it is marked @task, but runs as a plain call without server.use("tasks")'
 _NEEDS_PLUGIN = 'its @task has before= or required=, which need server.use("tasks")'
+
+
+class Mark(NamedTuple):
+    """The options that `@task` was given."""
+
+    required: bool
+    before: Callable[[Context], object] | None
+
+
+def mark_of(function: Any) -> Mark | None:
+    while isinstance(function, partial) and not hasattr(function, _MARK):
+        function = function.func
+    return getattr(function, _MARK, None)
 
 
 @overload
@@ -45,7 +59,7 @@ def task(
         raise DefinitionError("before must be a sync function")
 
     def mark(marked: F) -> F:
-        setattr(marked, MARK, Mark(required, before))
+        setattr(marked, _MARK, Mark(required, before))
         marked.__mcpkit_parallel__ = True  # type: ignore[attr-defined]
         marked.__mcpkit_wants_interceptor__ = _WANTS_PLUGIN  # type: ignore[attr-defined]
         if required or before:
@@ -78,12 +92,14 @@ def setup(
     if workers < 0 or not ttl > 0 or not lease > 0:
         raise DefinitionError("workers must be 0 or more, and ttl and lease above 0")
     from mcpkit.plugins.tasks._methods import Methods
+    from mcpkit.plugins.tasks._running import hold_worker
     from mcpkit.plugins.tasks._store import Stores
     from mcpkit.plugins.tasks._workers import Workers
 
     location = store or os.environ.get("MCPKIT_TASKS_STORE")
     stores = Stores(server, location and os.fspath(location), ttl, lease)
     Methods(server, stores).register()
+    server.around(hold_worker)
 
     @server.lifespan
     def run_workers() -> object:

@@ -19,7 +19,8 @@ from typing import Any, Literal, TypeVar
 from huey.constants import EmptyData
 from huey.storage import RedisStorage, SqliteStorage
 
-JSON = dict[str, Any]
+from mcpkit.plugins._shared import JSON
+
 Namespace = Literal["tasks", "unfinished", "expiries"]
 T = TypeVar("T")
 

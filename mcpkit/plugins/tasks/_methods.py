@@ -9,17 +9,23 @@ from typing import Any
 
 from mcpkit import CallNext, Context, ProtocolError, Request, Server
 from mcpkit.auth import Principal
-from mcpkit.plugins.tasks._backend import JSON, NewerFormat, log_outage
-from mcpkit.plugins.tasks._marks import EXTENSION, mark_of
+from mcpkit.plugins._shared import JSON
+from mcpkit.plugins.tasks import mark_of
+from mcpkit.plugins.tasks._backend import NewerFormat, log_outage
 from mcpkit.plugins.tasks._running import find_tool
 from mcpkit.plugins.tasks._store import FINAL, INTERNAL_ERROR, INVALID_PARAMS, Store, Stores, Task
 
+EXTENSION = "io.modelcontextprotocol/tasks"
 _INVALID_REQUEST = -32600
 _MISSING_CAPABILITY = -32021
 _POLL_INTERVAL_MS = 500
 #: In `request.state`: the params of the call that made the task.
 _CALL = "mcpkit.plugins.tasks"
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+_WAITS_FOR_ENTRY = (
+    "It waits for a server with the folder, arguments and variables of the one that made it, "
+    "or for `mcpkit worker`."
+)
 
 
 class Methods:
@@ -59,6 +65,8 @@ class Methods:
         }
         if tool := request.component:
             record["scopes"] = sorted(Principal("", tool.options.get("scopes", ())).scopes)
+        if not request.is_remote and not self._stores.named:  # a named store is shared on purpose
+            record["entry"] = self._stores.entry.digest
         with self._reachable() as store:
             task = store.create(record, request.params.get("inputResponses", {}))
             return {"resultType": "task", **self._describe(store, task)}
@@ -116,6 +124,8 @@ class Methods:
         request, state = task.request, task.state
         latest = store.last_beat(task) if task.status == "running" else state
         message = state["error"]["message"] if task.status == "failed" else latest.get("message")
+        if task.status == "queued" and not store.may_run(task):
+            message = _WAITS_FOR_ENTRY
         described = {
             "taskId": task.id,
             "status": "working" if task.status in ("queued", "running") else task.status,

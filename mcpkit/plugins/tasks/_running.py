@@ -5,18 +5,35 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from contextvars import ContextVar
 
 from mcpkit import Component, ProtocolError, Server
 from mcpkit.auth import Principal
-from mcpkit.plugins.tasks._backend import JSON, logger
+from mcpkit.plugins._shared import JSON
+from mcpkit.plugins.tasks._backend import logger
 from mcpkit.plugins.tasks._store import INTERNAL_ERROR, INVALID_PARAMS, Store, Task
 
 _LOOK_EVERY_SECONDS = 0.25
 #: So many times in a row the store may refuse an outcome while it takes a beat.
 _MAX_REFUSALS = 3
+
+#: For a task's function: the set that has a token while it runs.
+_at_work: ContextVar[set[object] | None] = ContextVar("at_work", default=None)
+
+
+def hold_worker() -> Iterator[None]:
+    """Keep a task's worker taken until its function returns, which a cancelled one may not do."""
+    if (tokens := _at_work.get()) is None:
+        return (yield)
+    _at_work.set(None)  # what the function submits is no part of it
+    try:
+        tokens.add(object())
+        yield
+    finally:
+        tokens.clear()
 
 
 def find_tool(server: Server, name: str) -> Component | None:
@@ -25,7 +42,7 @@ def find_tool(server: Server, name: str) -> Component | None:
 
 def run_task(server: Server, store: Store, id: str, stopping: threading.Event) -> None:
     queued = store.read(id)
-    if queued is None or queued.status != "queued":
+    if queued is None or queued.status != "queued" or not store.may_run(queued):
         return
     name = queued.request["name"]
     if not server.find_tool(name) and find_tool(server, name):
@@ -34,10 +51,13 @@ def run_task(server: Server, store: Store, id: str, stopping: threading.Event) -
         store.backend.enqueue(id)
     elif task := store.advance(queued, "running", lease=store.lease):
         store.attended.add(id)
+        _at_work.set(at_work := set[object]())
         try:
             TaskMonitor(server, store, task, stopping).attend()
         finally:
             store.attended.discard(id)
+            while at_work and not stopping.is_set():
+                stopping.wait(_LOOK_EVERY_SECONDS)
 
 
 class TaskMonitor:

@@ -16,12 +16,16 @@ import re
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from mcpkit import DefinitionError, ProtocolError, Server
-from mcpkit.plugins.tasks._backend import JSON, PATIENCE_SECONDS, Backend, NewerFormat, is_redis
+from mcpkit.plugins._shared import JSON
+from mcpkit.plugins.tasks._backend import PATIENCE_SECONDS, Backend, NewerFormat, is_redis
+from mcpkit.plugins.tasks._entry import Entry
 
 FINAL = ("completed", "failed", "cancelled")
 MAX_RESTARTS = 3
@@ -48,10 +52,13 @@ class Task:
 class Store:
     """One server's tasks, in SQLite or Redis."""
 
-    def __init__(self, location: str, name: str, ttl: float, lease: float) -> None:
+    def __init__(self, location: str, name: str, ttl: float, lease: float, entry: Entry) -> None:
         if "://" in location and not is_redis(location):
             raise DefinitionError("store is a redis://, rediss:// or unix:// URL, or a file's path")
         self.backend, self.ttl, self.lease = Backend(location, name), ttl, lease
+        self._entry = entry
+        #: The queued tasks of this entry, since other entries drop them from the common queue.
+        self.own_queue: deque[str] = deque(maxlen=1000)
         #: The tasks that this process runs, which are alive whatever their last beat says.
         self.attended: set[str] = set()
         #: The errors that mean the store cannot be used now.
@@ -123,8 +130,18 @@ class Store:
             if task.status in FINAL:
                 self.backend.delete("unfinished", task.id)
             elif task.status == "queued":
-                self.backend.enqueue(task.id)
+                self.enqueue(task)
         return task
+
+    def may_run(self, task: Task) -> bool:
+        entry = task.request.get("entry")
+        return entry is None or self._entry.is_worker or entry == self._entry.digest
+
+    def enqueue(self, task: Task) -> None:
+        """Offer a task to the workers. A duplicate is harmless: only one of them can claim it."""
+        if "entry" in task.request and self.may_run(task):
+            self.own_queue.append(task.id)
+        self.backend.enqueue(task.id)
 
     def fail(self, task: Task, error: ProtocolError, patience: float = PATIENCE_SECONDS) -> None:
         data = {} if error.data is None else {"data": error.data}
@@ -177,19 +194,17 @@ class Stores:
     """A server's store. Its default one is another file under the test client than elsewhere."""
 
     def __init__(self, server: Server, location: str | None, ttl: float, lease: float) -> None:
-        self._server, self._ttl, self._lease = server, ttl, lease
-        self._named = Store(location, server.name, ttl, lease) if location else None
+        self._server, self.entry = server, Entry()
+        self._new = partial(Store, name=server.name, ttl=ttl, lease=lease, entry=self.entry)
+        self.named = self._new(location) if location else None
         self._by_path: dict[str, Store] = {}
-        self._name = server.name
         identity = hashlib.sha256(json.dumps([server.name, server.source]).encode()).hexdigest()
         readable = re.sub("[^A-Za-z0-9]+", "-", server.name)[:40]
         self._file = f"tasks-{readable}-{identity[:12]}.sqlite3"
 
     def current(self) -> Store:
-        """The one for the calling lifespan or request. This opens nothing."""
-        if self._named:
-            return self._named
+        """Give the one for the calling lifespan or request. This opens nothing."""
+        if self.named:
+            return self.named
         path = str(self._server.data_folder() / self._file)
-        return self._by_path.get(path) or self._by_path.setdefault(
-            path, Store(path, self._name, self._ttl, self._lease)
-        )
+        return self._by_path.get(path) or self._by_path.setdefault(path, self._new(path))

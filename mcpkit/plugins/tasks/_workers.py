@@ -10,10 +10,9 @@ from contextlib import suppress
 from contextvars import copy_context
 
 from mcpkit import Server
-from mcpkit.plugins.tasks._backend import log_outage, logger
+from mcpkit.plugins.tasks._backend import UNREADABLE, Backend, decode, log_outage, logger
 from mcpkit.plugins.tasks._running import run_task
-from mcpkit.plugins.tasks._store import Store
-from mcpkit.plugins.tasks._sweeping import sweep_expired, sweep_unfinished
+from mcpkit.plugins.tasks._store import FINAL, Store
 
 #: At most, whatever the lease: a process that exits can take a queue message with it.
 _SWEEP_EVERY_SECONDS = 5
@@ -21,6 +20,8 @@ _EXPIRE_EVERY_SECONDS = 60
 #: The pause after finding the queue empty grows from the first to the second.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.1
 _STOP_SECONDS = 1.5
+#: Deletion waits this long after expiry, so that no writer is still at work on the task.
+_GRACE_SECONDS = 2
 
 
 class Workers:
@@ -71,10 +72,10 @@ class Workers:
             yield 0.01
 
     def _consume(self) -> None:
-        pause = _SHORTEST_PAUSE
+        pause, own = _SHORTEST_PAUSE, self._store.own_queue
         while self._free.acquire() and not self._stopping.is_set():
             try:
-                if id := self._store.backend.dequeue():
+                if id := own.popleft() if own else self._store.backend.dequeue():
                     _spawn(self._work, id)
                     pause = _SHORTEST_PAUSE
                     continue
@@ -109,6 +110,40 @@ class Workers:
                     log_outage(error)
                 was_down = True
             self._stopping.wait(min(store.lease / 3, store.ttl, _SWEEP_EVERY_SECONDS))
+
+
+def sweep_unfinished(store: Store) -> None:
+    """Recover tasks from dead workers, and queue again those whose message was lost."""
+    backend = store.backend
+    ids = set(backend.items("unfinished"))
+    for id in ids - backend.enqueued() - set(store.own_queue.copy()) if ids else ():
+        with suppress(*UNREADABLE):  # one bad record must not keep the others from being swept
+            if (task := store.read(id)) is None:
+                continue
+            if task.status in FINAL:
+                backend.delete("unfinished", id)
+            elif task.status != "queued":
+                store.recovered(task)
+            elif store.may_run(task) and time.time() - task.state["at"] > 1:
+                store.enqueue(task)
+
+
+def sweep_expired(store: Store) -> None:
+    for id, entry in store.backend.items("expiries").items():
+        with suppress(*UNREADABLE):
+            if decode(entry)["expires"] + _GRACE_SECONDS < time.time():
+                _delete(store.backend, id)
+
+
+def _delete(backend: Backend, id: str) -> None:
+    states = 0
+    while backend.has("tasks", f"{id}:{states + 1}"):
+        states += 1
+    # Highest first, so that a sweep which is cut short can be finished.
+    for key in (id, f"{id}:beat", *(f"{id}:{n}" for n in range(states, 0, -1))):
+        backend.delete("tasks", key)
+    backend.delete("unfinished", id)
+    backend.delete("expiries", id)
 
 
 def _spawn(job: Callable[..., None], *arguments: object) -> None:
