@@ -128,9 +128,10 @@ def _work(owner: object, method: str, sockets: Any) -> None:
         command = TypedCommand(["run", *json.loads(os.environ[_WORDS])])
         command.module = _Worker(stand_in, sockets)
         try:
-            raise SystemExit(command.begin())
+            status = command.begin()
         except DefinitionError as error:
-            raise SystemExit(report(error)) from None
+            status = report(error)
+        raise SystemExit(3 if status == 2 else status)  # after any other, it is started again
 
     plain_run = uvicorn.Server.run
     uvicorn.Server.run = run  # type: ignore[method-assign, assignment]
