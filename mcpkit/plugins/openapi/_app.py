@@ -1,14 +1,12 @@
 """A FastAPI app in this process, in the place of a server."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os
 import pkgutil
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any
 
 import httpx
@@ -33,24 +31,41 @@ class App:
         self._max_bytes, self._runs_lifespan = max_bytes, runs_lifespan
         self._state: JSON = {}
         self._requests: set[asyncio.Task[None]] = set()
+        self._add_tools: Callable[[JSON], None] | None = None
+        self._routes_seen = -1
 
-    def document(self) -> Any:
+    def watch(self, add_tools: Callable[[JSON], None]) -> None:
+        """Give the app's document to `add_tools` now, and at a start if routes have been added."""
         if not hasattr(self._app, "openapi"):
             raise DefinitionError("this app has no openapi(), so give its 'document' too")
-        return self._app.openapi()
+        self._add_tools = add_tools
+        with suppress(DefinitionError):  # a later route may mend it; if not, the start raises it
+            self._catch_up()
 
-    def routes_for(self, method: str, path: str) -> list[str]:
-        """The paths of the routes that fit, listed or not, in the order in which the app tries."""
+    def _catch_up(self) -> None:
+        if self._add_tools and (count := len(self._routes())) != self._routes_seen:
+            is_cached = getattr(self._app, "openapi_schema", True)
+            document = self._app.openapi()
+            if not is_cached:  # or later routes would be missing, from the app's own page too
+                self._app.openapi_schema = None
+            self._add_tools(document)
+            self._routes_seen = count
+
+    def _routes(self) -> list[Any]:
         # Newer versions keep an included router's routes inside it.
         each = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
+        return list(each(getattr(self._app, "routes", ())))
+
+    def routes_for(self, method: str, path: str) -> list[str]:
+        """List the paths of the routes that fit, hidden or not, in the order that the app tries."""
         return [
             route.path_format
-            for route in each(getattr(self._app, "routes", ()))
+            for route in self._routes()
             if method in (getattr(route, "methods", None) or ()) and route.path_regex.match(path)
         ]
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        """Returns with the response. As under a server, the app's background tasks go on."""
+        """Return with the response. As under a server, the app's background tasks go on."""
         size, is_sent, ended = 0, False, asyncio.Event()
 
         async def count(message: JSON) -> None:
@@ -88,8 +103,9 @@ class App:
 
     @asynccontextmanager
     async def running(self, timeout: float) -> AsyncIterator[None]:
-        """At the end, background tasks have `timeout` seconds before the app shuts down."""
-        async with self._lifespan():
+        """Run the app. At the end, background tasks have `timeout` seconds to finish."""
+        async with self._lifespan() if self._runs_lifespan else nullcontext():
+            self._catch_up()
             try:
                 yield
             finally:
@@ -100,9 +116,6 @@ class App:
 
     @asynccontextmanager
     async def _lifespan(self) -> AsyncIterator[None]:
-        if not self._runs_lifespan:
-            yield
-            return
         self._state = {}
         events: asyncio.Queue[JSON] = asyncio.Queue()
         replies: asyncio.Queue[JSON] = asyncio.Queue()

@@ -1,7 +1,5 @@
 """An operation's parameters and its body's fields, as the arguments of one flat schema."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +9,7 @@ from mcpkit.plugins.openapi._document import JSON, Unreadable, is_true
 from mcpkit.plugins.openapi._names import words_in
 from mcpkit.plugins.openapi._operations import Operation
 from mcpkit.plugins.openapi._schemas import FILE, Schemas, shortened, size_of
-from mcpkit.plugins.openapi._shapes import Use, branches_of, is_file, types_of
+from mcpkit.plugins.openapi._shapes import Use, branches_of, is_file, is_null, required_in, types_of
 from mcpkit.plugins.openapi._swagger import FORM, MULTIPART
 
 #: Codex strips the descriptions from a larger schema.
@@ -29,7 +27,7 @@ _ADMITTING_MORE = (
 _BINARY = {"type": "string", "format": "binary"}
 _TEXT = {"type": "string"}
 _OBJECT = {"type": "object"}
-_PARTS = 'Its parts by name. A file is {"filename": ..., "text": ...}, or has "base64".'
+_A_FILE = 'A file is {"filename": ..., "text": ...}, or has "base64".'
 
 
 def is_json(media_type: str) -> bool:
@@ -59,18 +57,21 @@ class Arguments:
         self._schemas = schemas
         parameters, body = operation.inputs()
         self.needs_body = is_true(body.get("required"))
-        self.media_type = min(body.get("content") or [""], key=_preference)
+        #: The body's media types, and the one that is used unless a call needs multipart.
+        self.content: JSON = body.get("content") or {}
+        self.media_type = min(self.content or [""], key=_preference)
+        self.multipart_type = next((kind for kind in self.content if MULTIPART in kind.lower()), "")
         #: Whether the body has fields beyond those that it names.
         self.is_open = False
         self.has_fields = False
         #: For each of the body's alternatives, the fields that only it requires.
         self._choices: list[list[str]] = []
-        #: How a form's fields are written, and which of them take files.
-        self.encodings: JSON = {}
+        #: The fields that take files, and those that only multipart has.
         self.file_fields: set[str] = set()
-        found = [self._of_parameter(parameter) for parameter in parameters]
-        if self.media_type:
-            found += self._of_body(body, body["content"][self.media_type] or {})
+        self.multipart_fields: set[str] = set()
+        found = [self._of_parameter(p, operation.document.content_of(p)) for p in parameters]
+        found += self._of_body(body) if self.media_type else []
+        self.field_names = {argument.name for argument in found if argument.place == "field"}
         filled = [argument for argument in found if is_fixed(argument.place, argument.name)]
         # Beside a secret `key` in the query, a `key` in the path or the body is the caller's data.
         carried = {argument.name for argument in filled if argument.place not in _FOR_DATA}
@@ -82,10 +83,10 @@ class Arguments:
         ]
         self.by_name = _named([argument for argument in found if argument not in self.fixed])
 
-    def _of_parameter(self, parameter: JSON) -> Argument:
+    def _of_parameter(self, parameter: JSON, content: JSON) -> Argument:
         if parameter["in"] not in _PLACES:
             raise Unreadable(f"a parameter cannot be in {parameter['in']!r}")
-        media_type, holder = next(iter((parameter.get("content") or {"": parameter}).items()))
+        media_type, holder = next(iter((content or {"": parameter}).items()))
         schema = self._schemas.flat(holder.get("schema") or _TEXT)
         return Argument(
             parameter["in"],
@@ -97,8 +98,11 @@ class Arguments:
             {"contentType": media_type} if media_type else parameter,
         )
 
-    def _of_body(self, body: JSON, media: JSON) -> list[Argument]:
-        schema, kind = self._schemas.flat(media.get("schema")), self.media_type.lower()
+    def _schema_of(self, media_type: str) -> JSON:
+        return self._schemas.flat(self.content[media_type].get("schema"))
+
+    def _of_body(self, body: JSON) -> list[Argument]:
+        schema, kind = self._schema_of(self.media_type), self.media_type.lower()
         has_shape = not is_file(schema) and types_of(schema) != ["string"]
         if "*" in kind and ((has_shape and schema) or is_json(kind)):
             self.media_type = kind = "application/json"
@@ -110,34 +114,57 @@ class Arguments:
                 description = f"{description or ''} Give it as {self.media_type}.".strip()
                 return [Argument("body", "body", _TEXT, use, description, self.needs_body)]
             return [Argument("body", "body", _BINARY, "multipart", description, self.needs_body)]
-        self.encodings = dict(media.get("encoding") or {})
         fields, required = self._fields_of(schema, use, set())
+        if self.multipart_type and self._add_files(fields or {}, required, use) and not fields:
+            self.media_type = self.multipart_type
+            return self._of_body(body)
         if not fields and use == "multipart":
-            description = f"{description or ''} {_PARTS}".strip()
+            description = f"{description or ''} Its parts by name. {_A_FILE}".strip()
             return [Argument("body", "body", _OBJECT, use, description, self.needs_body)]
         if not fields and (schema.get("additionalProperties") is not False or fields is None):
             whole = schema if use == "json" or fields is None else {"type": "object", **schema}
             return [Argument("body", "body", whole, use, description, self.needs_body)]
         self.has_fields = True
         for branch in map(self._schemas.flat, branches_of(schema)):
-            listed = branch["required"] if isinstance(branch.get("required"), list) else []
-            self._choices.append([name for name in map(str, listed) if name not in required])
+            self._choices.append([name for name in required_in(branch) if name not in required])
         self.is_open = self._has_unlisted_fields(schema, fields or {})
         found = []
         for name, member in (fields or {}).items():
             text = self._schemas.description_of(member)
             if name in required and not self.needs_body:
                 text = f"Required if any field of the body is given. {text}"
+            how: Use = use
+            if name in self.file_fields:
+                how = "either" if use == "json" else "multipart"
+                if _holds(self._schemas.convert(member, 0, how).schema, {}):
+                    text = f"{text} {_A_FILE}"
             is_required = name in required and self.needs_body
-            found.append(Argument("field", name, member, use, text, is_required))
-            if use == "multipart" and _holds_file(self._schemas.convert(member, 0, use).schema):
-                self.file_fields.add(name)
+            found.append(Argument("field", name, member, how, text, is_required))
         return found
+
+    def _add_files(self, fields: JSON, required: set[str], use: Use) -> bool:
+        """Join the multipart body's fields to the preferred body's, if any of them takes files."""
+        parts, needed = self._fields_of(self._schema_of(self.multipart_type), "multipart", set())
+        encodings = self.content[self.multipart_type].get("encoding") or {}
+        for name, part in (parts or {}).items():
+            converted = self._schemas.convert(part, 0, "multipart").schema
+            declared = str((encodings.get(name) or {}).get("contentType", ""))
+            # A part with no type is raw bytes, unless it is a field of the JSON or says it is JSON.
+            is_raw = not is_json(declared) if declared else use != "json" or name not in fields
+            if _holds(converted, FILE) or (is_raw and _holds(converted, {})):
+                self.file_fields.add(name)
+        if parts and self.file_fields and use != "multipart":
+            self.multipart_fields = parts.keys() - fields.keys()
+            required &= needed
+            for name, part in parts.items():
+                if fields.setdefault(name, part) != part and name in self.file_fields:
+                    fields[name] = {"anyOf": [part, fields[name]]}
+        return bool(self.file_fields)
 
     def _fields_of(
         self, schema: JSON, use: Use, around: set[int]
     ) -> tuple[dict[str, JSON] | None, set[str]]:
-        """Its fields and those of its alternatives, and the names that all of them require.
+        """Give its fields and those of its alternatives, and the names that all of them require.
 
         The fields are None if it may be something that they cannot express, such as a list.
         """
@@ -150,7 +177,7 @@ class Arguments:
         inner = [
             self._fields_of(branch, use, around | {id(branches)})
             for branch in map(self._schemas.flat, branches if is_new else ())
-            if branch.get("type") != "null"
+            if not is_null(branch)
         ]
         if not fields and not all(theirs for theirs, _ in inner):
             return None, set()
@@ -164,26 +191,25 @@ class Arguments:
         return fields, in_all.union(listed)
 
     def _has_unlisted_fields(self, schema: JSON, fields: JSON) -> bool:
-        """Only if the document points to some. Otherwise an unknown name is likely a slip."""
+        """Tell whether the document points to some. Otherwise an unknown name is likely a slip."""
         if "discriminator" in schema and not branches_of(schema):
             return True  # its subtypes add theirs
         for shape in (schema, *map(self._schemas.flat, branches_of(schema))):
             if any(shape.get(keyword, False) is not False for keyword in _ADMITTING_MORE):
                 return True
-            required = shape["required"] if isinstance(shape.get("required"), list) else []
             listed = {*fields, *(shape.get("properties") or ()), *(schema.get("properties") or ())}
-            if not listed.issuperset(map(str, required)):
+            if not listed.issuperset(required_in(shape)):
                 return True
         return False
 
     def choice_in_words(self) -> str:
-        """Hosts refuse a `oneOf` at the root of a schema, so the description has to say it."""
+        """Word the body's alternatives, since hosts refuse a `oneOf` at the root of a schema."""
         names = {a.name: name for name, a in self.by_name.items() if a.place == "field"}
         sets = {" and ".join(names.get(n, n) for n in choice): 0 for choice in self._choices}
         return f"The body needs one of these: {'; '.join(sets)}." * (len(sets) > 1 and all(sets))
 
     def schema(self) -> JSON:
-        """Each argument goes as deep as there is room for, and none is left out."""
+        """Write the input schema, with every argument as deep as there is room for."""
         converted = {n: self._schemas.convert(a.schema, 0, a.use) for n, a in self.by_name.items()}
         required = [name for name, argument in self.by_name.items() if argument.is_required]
         frame: JSON = {"type": "object", "properties": dict.fromkeys(converted, 0)}
@@ -217,7 +243,7 @@ class Arguments:
 
 
 def _described(name: str, argument: Argument, limit: int) -> str:
-    """A name in Korean, or `sent<` beside `sent>`, loses its meaning when it is made acceptable."""
+    """Describe an argument, with the API's name where ours has lost meaning, as from `sent<`."""
     text = shortened(argument.description, limit)
     if all(word in name for word in re.findall(r"[^\W_]+|[<>=!~]", argument.name)):
         return text
@@ -225,14 +251,14 @@ def _described(name: str, argument: Argument, limit: int) -> str:
 
 
 def _is_token(argument: Argument) -> bool:
-    """Slack's document repeats the credential of its security scheme as a parameter."""
+    """Tell whether a parameter repeats the security scheme's credential, as Slack's do."""
     is_named_so = argument.name in ("token", "access_token") and argument.place != "path"
     return is_named_so and str(argument.description).lower().startswith("authentication token")
 
 
-def _holds_file(schema: JSON) -> bool:
-    inner = [*schema.get("anyOf", ()), *filter(None, [schema.get("items")])]
-    return schema is FILE or any(map(_holds_file, inner))
+def _holds(schema: JSON, wanted: JSON) -> bool:
+    inner = [schema["items"]] if "items" in schema else schema.get("anyOf", ())
+    return schema == wanted or any(_holds(each, wanted) for each in inner)
 
 
 def _preference(media_type: str) -> int:
@@ -242,7 +268,7 @@ def _preference(media_type: str) -> int:
 
 
 def _named(arguments: list[Argument]) -> dict[str, Argument]:
-    """Under names that hosts accept. Of two with one name, the later gets its place in front."""
+    """Give names that hosts accept. Of two with one name, the later gets its place in front."""
     wanted = [
         "_".join(words_in(argument.name, "_.-"))[:50].strip("_") or "value"
         if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", argument.name)
@@ -251,7 +277,9 @@ def _named(arguments: list[Argument]) -> dict[str, Argument]:
     ]
     owners: dict[str, Argument] = {}
     # One that has the name in the document keeps it.
-    for name, argument in sorted(zip(wanted, arguments, strict=True), key=_is_renamed):
+    for name, argument in sorted(
+        zip(wanted, arguments, strict=True), key=lambda p: p[0] != p[1].name
+    ):
         owners.setdefault(name, argument)
     named = {}
     for name, argument in zip(wanted, arguments, strict=True):
@@ -260,7 +288,3 @@ def _named(arguments: list[Argument]) -> dict[str, Argument]:
             name, number = f"{stem}_{number}" if number > 1 else stem, number + 1
         named[name] = argument
     return named
-
-
-def _is_renamed(pair: tuple[str, Argument]) -> bool:
-    return pair[0] != pair[1].name

@@ -1,7 +1,5 @@
 """Writing a request's body: JSON, a form, multipart, or text or bytes as they are."""
 
-from __future__ import annotations
-
 import base64
 import json
 import mimetypes
@@ -21,8 +19,12 @@ _FILE_KEYS = set(FILE["properties"])
 
 
 def write_body(arguments: Arguments, value: Any) -> tuple[JSON, str]:
-    """The keywords for `httpx.Request`, and the content type."""
+    """Give the keywords for `httpx.Request`, and the content type."""
     media_type = arguments.media_type
+    if arguments.has_fields and _needs_multipart(arguments, value):
+        if is_json(media_type) and (nulls := [name for name in value if value[name] is None]):
+            raise ValueError(f"{', '.join(nulls)}: null cannot be sent in one call with a file")
+        media_type = arguments.multipart_type
     kind = media_type.lower()
     if is_json(kind):
         return {"content": json.dumps(value, separators=(",", ":")).encode()}, media_type
@@ -33,15 +35,26 @@ def write_body(arguments: Arguments, value: Any) -> tuple[JSON, str]:
         return {"content": data}, own_type if "*" in kind else media_type
     if not isinstance(value, dict):
         raise ValueError("a form needs an object")
-    encodings = {name: arguments.encodings.get(name) or {} for name in value}
+    declared = arguments.content[media_type].get("encoding") or {}
+    encodings = {name: declared.get(name) or {} for name in value}
     if kind.startswith(FORM):
         found = [pair for n in value for pair in _form_pairs(n, value[n], encodings[n], escaped)]
         return {"content": "&".join(f"{escaped(k)}={v}" for k, v in found).encode()}, media_type
-    files = arguments.file_fields if arguments.has_fields else value
+    files = arguments.file_fields | (value.keys() - arguments.field_names)
     parts = [part for n in value for part in _parts(n, value[n], encodings[n], n in files)]
     boundary = secrets.token_hex(16)
     written = {"files": parts} if parts else {"content": f"--{boundary}--\r\n".encode()}
     return written, f"{MULTIPART}; boundary={boundary}"
+
+
+def _needs_multipart(arguments: Arguments, fields: JSON) -> bool:
+    has_file = any(_files_in(fields.get(name)) for name in arguments.file_fields)
+    return has_file or not arguments.multipart_fields.isdisjoint(fields)
+
+
+def _files_in(value: Any) -> list[JSON]:
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, dict) and item.keys() <= _FILE_KEYS]
 
 
 def _has_style(encoding: JSON) -> bool:
@@ -49,7 +62,7 @@ def _has_style(encoding: JSON) -> bool:
 
 
 def _form_pairs(name: str, value: Any, encoding: JSON, escape: Escape) -> list[tuple[str, str]]:
-    """Unless a style is named, an object goes as JSON."""
+    """Write one field of a form. Unless a style is named, an object goes as JSON."""
     if value is None:
         return []
     is_whole = isinstance(value, dict) or is_json(str(encoding.get("contentType", "")))
@@ -62,9 +75,10 @@ def _parts(name: str, value: Any, encoding: JSON, takes_files: bool) -> Iterator
     listed = str(encoding.get("contentType", ""))
     declared = "" if re.search("[*,]", listed) else listed
     items = value if isinstance(value, list) else [value]
-    if takes_files and all(isinstance(i, dict) and i.keys() <= _FILE_KEYS for i in items):
-        yield from ((name, _file(name, item, declared)) for item in items)
-        return
+    if takes_files and (files := _files_in(value)):
+        yield from ((name, _file(name, file, declared)) for file in files)
+        items = [item for item in items if item not in files]
+        value = items or None
     if not declared and not _has_style(encoding) and any(isinstance(i, dict) for i in items):
         declared = "application/json"
     for key, text in _form_pairs(name, value, encoding, str):
@@ -72,8 +86,8 @@ def _parts(name: str, value: Any, encoding: JSON, takes_files: bool) -> Iterator
 
 
 def _file(name: str, given: JSON, declared: str) -> tuple[str, bytes, str]:
-    """Its content comes with the call. No path on this machine is ever read."""
-    if ("text" in given) == ("base64" in given):
+    """Read a file out of the call's arguments. No path on this machine is ever read."""
+    if ("text" in given) == ("base64" in given) or {*map(type, given.values())} != {str}:
         raise ValueError(f"{name}: give the file's content as either text or base64")
     try:
         data = base64.b64decode("".join(given.get("base64", "").split()), validate=True)

@@ -1,24 +1,24 @@
-"""Secrets: where the document's security schemes put them, and keeping them out of all else."""
+"""Secrets: whose they are, and where the document's security schemes put them."""
 
 from __future__ import annotations
 
-import base64
+import asyncio
+import copy
+import inspect
 import json
-import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus
 
-from mcpkit import DefinitionError
-from mcpkit.plugins.openapi._document import JSON, Document
+from mcpkit import DefinitionError, Request, ToolError
+from mcpkit.plugins.openapi._document import JSON
 from mcpkit.plugins.openapi._operations import Operation, skipping
+from mcpkit.plugins.openapi._redacting import Redactor, as_basic
 
-#: Hiding anything shorter would mangle ordinary data.
-_SHORTEST_HIDDEN = 6
-_HIDDEN = "[hidden]"
+#: The HTTP schemes in which a client proves that it has the secret, and must not send it.
+NEEDS_PROOF = re.compile(r"(?i)(digest|negotiate|ntlm|scram|hoba|mutual|hawk|aws4|vapid)\b")
 #: The name of a lone secret, where the document has no scheme. GitHub's has none.
 _UNDECLARED = ""
 
@@ -41,57 +41,69 @@ def _scheme_of(fields: JSON) -> Scheme | None:
 
 
 class Credentials:
-    """The secrets that the operator has given: by scheme, or by the parameter that carries one."""
+    """The secrets of one account: by scheme, or by the parameter that carries one."""
 
-    def __init__(
-        self,
-        document: Document,
-        operations: list[Operation],
-        given: str | Mapping[str, str] | None,
-        variables: str | Mapping[str, str] | None,
-    ) -> None:
-        root, self._operations = document.root, operations
-        declared = (root.get("components") or {}).get("securitySchemes")
+    def __init__(self, operations: list[Operation], given: Any, variables: Any) -> None:
+        self._operations, document = operations, operations[0].document
+        declared = (document.root.get("components") or {}).get("securitySchemes")
         self._schemes: dict[str, Scheme] = {}
-        for name, fields in (declared or root.get("securityDefinitions") or {}).items():
+        for name, fields in (declared or document.root.get("securityDefinitions") or {}).items():
             with skipping(f"the security scheme {name!r}"):
                 if scheme := _scheme_of(document.resolved(fields)):
                     self._schemes[name] = scheme
         self._is_ever_required = any(operation.security for operation in operations)
-        self._secrets = self._by_name(given)
-        for name, variable in self._by_name(variables, are_variables=True).items():
+        #: Gives each caller's secrets, if there is no one account for all.
+        self.function: Any = given if callable(given) else None
+        secrets = {} if self.function else self._by_name(_parsed(given, self._is_known))
+        for name, variable in self._by_name(_parsed(variables, self._is_known, True)).items():
             if not re.fullmatch(r"[A-Za-z_]\w*", variable) or not os.environ.get(variable):
                 # It may be the secret itself, put in the wrong option.
                 shown = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) else "that it names"
                 raise DefinitionError(f"credentials_env: the variable {shown} is not set")
-            self._secrets[name] = os.environ[variable].strip()
-        if not all(secret and secret.isprintable() for secret in self._secrets.values()):
-            raise DefinitionError("a credential is empty, or has a line break in it")
-        self._spellings: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
-        for secret in self._secrets.values():
-            self.keep_secret(secret)
+            secrets[name] = os.environ[variable].strip()
+        self.redactor = Redactor()
+        self.take(secrets)
 
-    def _by_name(self, given: Any, are_variables: bool = False) -> dict[str, str]:
-        """From a dict, its JSON, `NAME=value`, or a value alone. Only variables come in lists."""
+    async def of_caller(self, request: Request) -> Credentials:
+        """Ask the function for the account of a request's sender."""
+        given = await asyncio.to_thread(self.function, request)
+        given = await given if inspect.isawaitable(given) else given
+        if not given:
+            raise ToolError("You have no account for this API, so nothing was sent.")
         if isinstance(given, str):
-            name, equals, rest = given.partition("=")
-            if re.match(r'\s*\{\s*"', given):
-                given = json.loads(given)
-            elif equals and self._is_known(name.strip()):
-                more = (part.partition("=")[::2] for part in given.split(","))
-                given = {k.strip(): v for k, v in (more if are_variables else [(name, rest)])}
-            elif are_variables and re.fullmatch(r"[\w-]{1,30}=[A-Z_][A-Z0-9_]+", given):
-                given = {name: rest}  # a misspelt name, which is safe to show
-            else:
-                given = dict.fromkeys(self._schemes_for_a_lone_secret(), given)
-        for name in (given or {}).keys() - {_UNDECLARED}:
+            given = {_UNDECLARED: given}
+        elif not (isinstance(given, Mapping) and given.keys() <= self._schemes.keys()):
+            raise DefinitionError("credentials must give a secret, or a dict by security scheme")
+        secrets = self._by_name(given)
+        carriers = ["authorization", "x-api-key"] if request.principal else ["authorization"]
+        tokens = {request.headers.get(name, "").rpartition(" ")[2] for name in carriers} - {""}
+        if any(secret.rpartition(" ")[2] in tokens for secret in secrets.values()):
+            raise DefinitionError("credentials gave the caller's MCP token, which is never sent on")
+        own = copy.copy(self)
+        own.take(secrets)
+        return own
+
+    def take(self, secrets: dict[str, str]) -> None:
+        """Check the secrets, and make them this account's."""
+        if not all(secret and secret.isprintable() for secret in secrets.values()):
+            raise DefinitionError("a credential is empty, or has a line break in it")
+        self._secrets, self.redactor = secrets, self.redactor.with_secrets(*secrets.values())
+        for name in secrets.keys() & self._schemes.keys():
+            if NEEDS_PROOF.match(word := self._schemes[name].word):
+                raise DefinitionError(
+                    f"the security scheme {name!r} is {word}, which is not supported"
+                )
+
+    def _by_name(self, given: Mapping[str, Any]) -> dict[str, str]:
+        if _UNDECLARED in given:
+            given = dict.fromkeys(self._schemes_for_a_lone_secret(), given[_UNDECLARED])
+        for name in given.keys() - {_UNDECLARED}:
             if not self._is_known(name):
                 raise DefinitionError(
                     f"{name!r} is no parameter, and no security scheme of the document; "
                     f"those are: {', '.join(self._schemes) or 'none'}"
                 )
-        return {name: str(secret or "").strip() for name, secret in (given or {}).items()}
+        return {name: str(secret or "").strip() for name, secret in given.items()}
 
     def _is_known(self, name: str) -> bool:
         return name in self._schemes or any(name in _input_names(op) for op in self._operations)
@@ -109,7 +121,7 @@ class Credentials:
         return [key for key, scheme in self._schemes.items() if scheme[:2] == spot]
 
     def fills(self, place: str, name: str) -> bool:
-        """Whether this parameter is for a credential, be there one or not."""
+        """Tell whether this parameter is for a credential, be there one or not."""
         return bool(self._schemes_at(place, name)) or self.for_parameter(name) is not None
 
     def for_parameter(self, name: str) -> str | None:
@@ -118,7 +130,7 @@ class Credentials:
     def for_operation(
         self, operation: Operation, parameters: list[tuple[str, str]]
     ) -> list[tuple[str, str, str]]:
-        """The place, name and value of each, for the first set of schemes that we have whole.
+        """Give each secret's place, name and value, for the first set of schemes that we have.
 
         An operation also asks for a scheme by having its place and name among its `parameters`.
         """
@@ -134,27 +146,33 @@ class Credentials:
             found.append(_written(Scheme("header", "authorization", "Bearer"), self._secrets[""]))
         return found
 
-    def keep_secret(self, secret: str) -> None:
-        """In each spelling in which an API may echo it, and its part after `Bot ` or `user:`."""
-        for text in {secret.rstrip(":"), secret.rpartition(" ")[2], secret.partition(":")[2]}:
-            if len(text) >= _SHORTEST_HIDDEN:
-                self._spellings |= {text, quote(text), quote(text, ""), quote_plus(text)}
-                self._spellings |= {json.dumps(text)[1:-1], _as_basic(secret)}
-        if self._spellings:
-            longest_first = sorted(self._spellings, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+    def takes_authorization(self) -> bool:
+        """Tell whether one of the secrets goes in the header `Authorization`."""
+        names = [_UNDECLARED, *self._schemes_at("header", "authorization")]
+        return any(name in self._secrets for name in names)
 
-    def hide(self, text: str) -> str:
-        return self._pattern.sub(_HIDDEN, text) if self._pattern else text
 
-    def hide_in_bytes(self, data: bytes) -> bytes:
-        return self.hide(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+def _parsed(given: Any, is_name: Callable[[str], Any], are_variables: bool = False) -> JSON:
+    """Read a dict, its JSON, `NAME=value`, or a value alone. Only variables come in lists."""
+    if not isinstance(given, str):
+        return dict(given or {})
+    if re.match(r'\s*\{\s*"', given):
+        return dict(json.loads(given))
+    name, equals, rest = given.partition("=")
+    if equals and is_name(name.strip()):
+        more = (part.partition("=")[::2] for part in given.split(","))
+        return {k.strip(): v for k, v in (more if are_variables else [(name, rest)])}
+    if are_variables and re.fullmatch(r"[\w-]{1,30}=[A-Z_][A-Z0-9_]+", given):
+        return {name: rest}  # a misspelt name, which is safe to show
+    return {_UNDECLARED: given}
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        """For the loggers of httpx, which log URLs and headers."""
-        if (hidden := self.hide(message := record.getMessage())) != message:
-            record.msg, record.args = hidden, ()
-        return True
+
+def bare_secrets(given: Any, variables: Any) -> list[str]:
+    """List the secrets before a document says where they go. A last `=` is base64's padding."""
+    found = {} if callable(given) else _parsed(given, lambda _: re.search("=[^=]", given))
+    for name, variable in _parsed(variables, bool, True).items():
+        found[name] = os.environ.get(variable.strip())
+    return [str(secret).strip() for secret in found.values() if secret]
 
 
 def _input_names(operation: Operation) -> set[str]:
@@ -166,14 +184,9 @@ def _input_names(operation: Operation) -> set[str]:
     return set()
 
 
-def _as_basic(secret: str) -> str:
-    """A key alone is the user's name, with no password."""
-    return base64.b64encode((secret if ":" in secret else f"{secret}:").encode()).decode()
-
-
 def _written(scheme: Scheme, secret: str) -> tuple[str, str, str]:
     if scheme.word == "Basic":
-        secret = _as_basic(secret)
+        secret = as_basic(secret)
     elif secret.lower().startswith(f"{scheme.word.lower()} "):
         secret = secret[len(scheme.word) + 1 :]  # as it was copied from a curl command
     return scheme.place, scheme.name, f"{scheme.word} {secret}".lstrip()

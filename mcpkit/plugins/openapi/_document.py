@@ -1,19 +1,15 @@
 """Loading a document, and following its references."""
 
-from __future__ import annotations
-
 import json
 import logging
-import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urldefrag, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 from urllib.request import url2pathname
 
-import httpx
 import yaml
 
 from mcpkit import DefinitionError
@@ -22,21 +18,19 @@ from mcpkit.plugins.openapi._yaml import parse_yaml
 
 JSON = dict[str, Any]
 
-_SECONDS_TO_FETCH = 60
-
 
 class Unreadable(Exception):
     """A part of the document that cannot be used. The rest can."""
 
 
 def warn(message: str) -> None:
-    """On one line, whatever the document has put into it."""
+    """Log it on one line, whatever the document has put into it."""
     line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message)
     logging.getLogger("mcpkit").warning("openapi: %s", line)
 
 
 def is_true(flag: Any) -> bool:
-    """`required: yes` is text in YAML 1.2, and plain enough all the same."""
+    """Read a flag. `required: yes` is text in YAML 1.2, and plain enough all the same."""
     return flag is True or (isinstance(flag, str) and flag.lower() in ("true", "yes", "on"))
 
 
@@ -57,7 +51,7 @@ class Document:
         self._files: dict[Path, Any] = {file: root} if file else {}
 
     def resolved(self, part: Any) -> JSON:
-        """The object that a part is or refers to. What stands beside a `$ref` wins."""
+        """Give the object that a part is or refers to. What stands beside a `$ref` wins."""
         seen = []
         while isinstance(part, dict) and "$ref" in part:
             if (reference := part["$ref"]) in seen:
@@ -70,6 +64,11 @@ class Document:
             raise Unreadable(f"an object was expected, not {str(part)[:40]!r}")
         return part
 
+    def content_of(self, holder: JSON) -> JSON:
+        """Give the media types of a body, parameter or response. In 3.2 each may be a reference."""
+        content = holder.get("content") or {}
+        return {kind: self.resolved(media or {}) for kind, media in content.items()}
+
     def target_of(self, reference: Any) -> Any:
         place, _, pointer = str(reference).partition("#")
         root = self._file_at(place) if place else self.root
@@ -80,20 +79,16 @@ class Document:
 
     def files(self) -> list[Path]:
         """List its own file, and all that it refers to."""
-        parts, seen = [self.root], set()
-        while self._file and parts:
-            if isinstance(part := parts.pop(), (dict, list)) and id(part) not in seen:
-                seen.add(id(part))
-                parts += part.values() if isinstance(part, dict) else part
-                if isinstance(part, dict) and (
-                    place := str(part.get("$ref", "")).partition("#")[0]
-                ):
+        roots, seen = [self.root], set[int]()
+        while self._file and roots:
+            for part in _references_in(roots.pop(), seen):
+                if place := part["$ref"].partition("#")[0]:
                     with suppress(Unreadable):
-                        parts.append(self._file_at(place))
-        return [self._file, *self._files] if self._file else []
+                        roots.append(self._file_at(place))
+        return list(self._files)
 
     def _file_at(self, place: str) -> Any:
-        """Only in the document's own folder: what is read is shown to the model."""
+        """Read a file, but only in the document's own folder: the model is shown what is in it."""
         address = urlsplit(urljoin(self._file.as_uri(), place) if self._file else place)
         if not self._file or address.scheme != "file" or address.netloc:
             raise Unreadable(f"the external reference {place!r} is not fetched")
@@ -102,49 +97,34 @@ class Document:
             raise Unreadable(f"the reference {place!r} leaves the document's folder")
         if path not in self._files:
             try:
-                self._files[path] = _parse(path.read_bytes(), place)
+                self._files[path] = parse(path.read_bytes(), place)
             except (OSError, DefinitionError) as error:
                 raise Unreadable(str(error)) from None
-            _anchor_references(self._files[path], path.as_uri(), set())
+            for part in _references_in(self._files[path], set()):
+                part["$ref"] = urljoin(path.as_uri(), part["$ref"])  # to hold wherever it is met
         return self._files[path]
 
 
-def _anchor_references(part: Any, base: str, seen: set[int]) -> None:
-    """Make a further file's references absolute, so that they hold wherever they are met."""
+def _references_in(part: Any, seen: set[int]) -> Iterator[JSON]:
     if isinstance(part, (dict, list)) and id(part) not in seen:
         seen.add(id(part))
         if isinstance(part, dict) and isinstance(part.get("$ref"), str):
-            part["$ref"] = urljoin(base, part["$ref"])
+            yield part
         for member in part.values() if isinstance(part, dict) else part:
-            _anchor_references(member, base, seen)
+            yield from _references_in(member, seen)
 
 
 def load(source: Any) -> Document:
     if isinstance(source, Mapping):  # as `yaml.safe_load` gives it: with dates, and keys like 200
         return Document(json.loads(json.dumps(dict(source), default=str)))
-    if re.match("(?i)https?://", place := os.fspath(source)):
-        return _fetch(place)
-    path = Path(place).expanduser().resolve()
+    path = Path(source).expanduser().resolve()
     try:
-        return Document(_parse(path.read_bytes(), place), file=path)
+        return Document(parse(path.read_bytes(), source), file=path)
     except OSError as error:
-        raise DefinitionError(f"cannot read {place}: {error.strerror}") from None
+        raise DefinitionError(f"cannot read {source}: {error.strerror}") from None
 
 
-def _fetch(url: str) -> Document:
-    name = re.sub(r"(?<=//)[^/]*@|\?.*", "", url)  # either part may hold a secret
-    try:
-        response = httpx.get(url, follow_redirects=True, timeout=_SECONDS_TO_FETCH)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise DefinitionError(f"cannot fetch {name}: {type(error).__name__}: {error}") from None
-    if not response.is_success:
-        raise DefinitionError(f"cannot fetch {name}: HTTP {response.status_code}")
-    if "html" in response.headers.get("content-type", "") and response.text.lstrip()[:1] == "<":
-        raise DefinitionError(f"{name} is a web page; give the JSON or YAML that it shows")
-    return Document(_parse(response.content, name), url=urldefrag(str(response.url)).url)
-
-
-def _parse(data: bytes, name: str) -> Any:
+def parse(data: bytes, name: str) -> Any:
     with suppress(ValueError):
         return json.loads(data)
     try:

@@ -3,8 +3,6 @@
 What hosts refuse is loosened or left out. The API has the last word on every value anyway.
 """
 
-from __future__ import annotations
-
 import math
 import re
 import warnings
@@ -30,7 +28,7 @@ _PORTABLE = re.compile(
 
 @lru_cache(maxsize=1024)
 def is_portable(pattern: str) -> bool:
-    """A client that cannot compile one pattern may lose every tool."""
+    """Tell whether any client can compile it. One that cannot may lose every tool."""
     if not _PORTABLE.fullmatch(pattern):
         return False
     with suppress(re.error, OverflowError, FutureWarning), warnings.catch_warnings():
@@ -40,7 +38,7 @@ def is_portable(pattern: str) -> bool:
 
 
 def constraints(schema: JSON, kind: str) -> JSON:
-    """Those that apply to a value of this type."""
+    """Give the keywords that apply to a value of this type."""
     found: JSON = {}
     for keyword in _COUNTS.get(kind, ()):
         if type(count := schema.get(keyword)) is int and 0 < count < _LARGE:
@@ -61,7 +59,7 @@ def constraints(schema: JSON, kind: str) -> JSON:
 
 
 def _bounds(schema: JSON, is_integer: bool) -> Iterator[tuple[str, float]]:
-    """Inclusive ones, as Gemini refuses the others."""
+    """Give inclusive bounds, as Gemini refuses the others."""
     for side, inward in (("Minimum", 1), ("Maximum", -1)):
         exclusive = schema.get(f"exclusive{side}")
         bounds = values_of_type([exclusive], "number")
@@ -74,7 +72,7 @@ def _bounds(schema: JSON, is_integer: bool) -> Iterator[tuple[str, float]]:
 
 
 def samples(schema: JSON, kind: str, choices: list[Any] | None) -> JSON:
-    """The default and one short example, if they are what the schema admits."""
+    """Give the default and one short example, if they are what the schema admits."""
     examples = schema.get("examples")
     example = schema.get("example", examples[0] if examples and type(examples) is list else None)
     found = {}
@@ -88,7 +86,7 @@ def samples(schema: JSON, kind: str, choices: list[Any] | None) -> JSON:
 
 
 def values_of_type(values: list[Any], kind: str) -> list[Any]:
-    """Authors write `enum: [1, 2]` for strings and `default: "30"` for integers."""
+    """Convert values: authors write `enum: [1, 2]` for strings, `default: "30"` for integers."""
     found = []
     for value in values:
         if isinstance(value, (str, int, float)):

@@ -1,7 +1,5 @@
 """Naming the tools, and selecting among them."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import unicodedata
@@ -16,6 +14,8 @@ from mcpkit.plugins.openapi._operations import PLACEHOLDER, Operation
 #: Cursor allows 60 characters for the server's name and the tool's together.
 _MAX_NAME = 52
 _HASH_DIGITS = 6
+#: A word of a name in snake case or camel case.
+_WORD = re.compile(r"_?(?:[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z]))")
 
 
 def selected(
@@ -24,14 +24,14 @@ def selected(
     only: str | Sequence[str] | None,
     exclude: str | Sequence[str],
 ) -> dict[str, Operation]:
-    """By name. Names are given first, so that they do not depend on what is selected."""
+    """Name and select. Names are given first, so that they do not depend on what is selected."""
     if not re.fullmatch(r"(?:[A-Za-z][\w-]{0,19})?", prefix, re.ASCII):
         raise DefinitionError(f"prefix must be a word of at most 20 ASCII letters: {prefix!r}")
     prefix = prefix and prefix.removesuffix("_") + "_"
-    plain = {operation: prefix + _plain_name(operation) for operation in operations}
+    plain = {op: prefix + _plain_name(op, op.path) for op in operations}
     uses = Counter(plain.values())
     named = {
-        name if uses[name] == 1 and len(name) <= _MAX_NAME else _set_apart(name, op): op
+        name if uses[name] == 1 and len(name) <= _MAX_NAME else _set_apart(prefix, op): op
         for op, name in plain.items()
     }
     wanted = named.keys() if only is None else _matching("only", only, named)
@@ -40,32 +40,39 @@ def selected(
 
 
 def words_in(text: str, allowed: str = "") -> list[str]:
-    """What hosts accept of a name. A letter loses its accent."""
+    """Give the parts of a name that hosts accept. A letter loses its accent."""
     bare = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return re.findall(f"[A-Za-z0-9{allowed}]+", bare)
 
 
-def _plain_name(operation: Operation) -> str:
-    method, path = operation.method.lower(), operation.path
+def _plain_name(operation: Operation, path: str) -> str:
+    method = operation.method.lower()
     # FastAPI adds the path and the method to a function's name.
-    added = re.sub(r"\W", "_", path) + f"_{method}"
+    added = re.sub(r"\W", "_", operation.path) + f"_{method}"
     words = words_in(str(operation.fields.get("operationId") or "").removesuffix(added))
     if not words or words[0][0].isdigit():
-        words = [method, *(words or words_in(PLACEHOLDER.sub(r"/by/\1", path)))]
+        words = [*words_in(method), *(words or words_in(PLACEHOLDER.sub(r"/by/\1", path)))]
     return "_".join(words)
 
 
-def _set_apart(name: str, operation: Operation) -> str:
-    """It ends in a hash of method and path, which no change elsewhere in the document can move."""
-    room, words = _MAX_NAME - _HASH_DIGITS - 1, name.split("_")
-    while len(words) > 2 and len("_".join(words)) > room:
-        del words[len(words) // 2]  # the ends say most
+def _set_apart(prefix: str, operation: Operation) -> str:
+    """Shorten a name, and add a hash of method and path, which no other operation can change."""
+    room, path = _MAX_NAME - len(prefix) - _HASH_DIGITS - 1, operation.path
+    while len(name := _plain_name(operation, path)) > room and PLACEHOLDER.search(path):
+        path = PLACEHOLDER.sub("", path, count=1)
+    # The last step of the path says what the operation is about.
+    noun = PLACEHOLDER.sub("", path).rstrip("/").rpartition("/")[2].lower()
+    words = _WORD.findall(name)
+    spare = [n for n in range(1, len(words) - 1) if words[n].lstrip("_").lower() not in noun]
+    while spare and len("".join(words)) > room:
+        # An id says most at its ends, and a path at its end.
+        words[spare.pop(len(spare) // 2 if operation.fields.get("operationId") else 0)] = ""
     digest = hashlib.sha256(ascii(str(operation)).encode()).hexdigest()
-    return f"{'_'.join(words)[:room]}_{digest[:_HASH_DIGITS]}"
+    return f"{prefix}{''.join(words)[:room]}_{digest[:_HASH_DIGITS]}"
 
 
 def _matching(option: str, given: str | Sequence[str], named: dict[str, Operation]) -> set[str]:
-    """A selector that matches nothing is a mistake: in `exclude` it would leave a tool exposed."""
+    """Find the names. A selector must match, or a slip in `exclude` would leave a tool exposed."""
     if not given:
         return set()
     labels = {

@@ -1,11 +1,10 @@
 """A document's operations, in the terms of OpenAPI 3 whichever version it is written in."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import urljoin
 
@@ -14,7 +13,9 @@ from mcpkit.plugins.openapi._document import JSON, Document, Unreadable, warn
 from mcpkit.plugins.openapi._swagger import as_openapi_3, server_of
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+WHOLE_URL = re.compile(r"(?i)https?://[^/{}\s]+(/[^{}]*)?$")
+_HOST_FIRST = re.compile(r"(?i)//|(localhost|([\w-]+\.)+[a-z]{2,}|(\d+\.){3}\d+)(:\d+)?(/|$)")
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 
 
 @dataclass(eq=False)
@@ -37,10 +38,10 @@ class Operation:
 
     @property
     def only_reads(self) -> bool:
-        return self.method in ("GET", "HEAD", "OPTIONS", "TRACE")
+        return self.method in ("GET", "HEAD", "OPTIONS", "TRACE", "QUERY")
 
     def inputs(self) -> tuple[list[JSON], JSON]:
-        """Its parameters, with one for each placeholder of its path, and its request body."""
+        """Give its parameters, with one for each placeholder of its path, and its request body."""
         listed = [*(self.shared.get("parameters") or ()), *(self.fields.get("parameters") or ())]
         found = {}
         for parameter in map(self.document.resolved, listed):
@@ -54,16 +55,20 @@ class Operation:
         parameters += [parameter for (place, _), parameter in found.items() if place != "path"]
         if self.document.is_swagger:
             return as_openapi_3(parameters, self._inherited("consumes") or [])
-        return parameters, self.document.resolved(self.fields.get("requestBody") or {})
+        body = self.document.resolved(self.fields.get("requestBody") or {})
+        return parameters, {**body, "content": self.document.content_of(body)}
 
+    @cached_property
     def results(self) -> JSON:
         """The media types of its first successful response, each with its schema if it has one."""
-        responses = self.fields.get("responses") or {}
-        status = min((status for status in responses if status.startswith("2")), default="default")
-        response = self.document.resolved(responses.get(status) or {})
-        if self.document.is_swagger:
-            return dict.fromkeys(self._inherited("produces") or ["application/json"], response)
-        return response.get("content") or {}
+        with suppress(Unreadable, AttributeError, TypeError):  # a call does not need them
+            responses = self.fields.get("responses") or {}
+            status = min((code for code in responses if code.startswith("2")), default="default")
+            response = self.document.resolved(responses.get(status) or {})
+            if self.document.is_swagger:
+                return dict.fromkeys(self._inherited("produces") or ["application/json"], response)
+            return self.document.content_of(response)
+        return {}
 
     @property
     def security(self) -> Any:
@@ -72,18 +77,20 @@ class Operation:
 
     @property
     def server(self) -> str:
+        """The first of its servers that names a host. Empty if none does."""
         if self.document.is_swagger:
             return server_of(self.document, self._inherited("schemes") or [])
         levels = (self.fields, self.shared, self.document.root)
-        listed = [server for level in levels for server in level.get("servers") or ()]
-        first: JSON = listed[0] if listed else {"url": "/"}
-        url = PLACEHOLDER.sub(
-            lambda found: str(
-                first.get("variables", {}).get(found[1], {}).get("default", found[0])
-            ),
-            first["url"],
-        )
-        return urljoin(self.document.url, url)
+        listed = next(filter(None, (level.get("servers") for level in levels)), [{"url": "/"}])
+        return next(filter(WHOLE_URL.match, map(self._url_of, listed)), "")
+
+    def _url_of(self, server: JSON) -> str:
+        url = server["url"].strip()
+        for name, variable in (server.get("variables") or {}).items():
+            if "default" in (variable or ()):
+                url = url.replace(f"{{{name}}}", str(variable["default"]))
+        url = urljoin(self.document.url, url)
+        return f"https://{url.removeprefix('//')}" if _HOST_FIRST.match(url) else url
 
     def _inherited(self, key: str) -> Any:
         return self.fields.get(key, self.document.root.get(key))
@@ -91,7 +98,7 @@ class Operation:
 
 @contextmanager
 def skipping(part: object) -> Iterator[None]:
-    """Whatever is wrong in one part of a document costs that part alone."""
+    """Log what is wrong in one part of a document, and go on without that part."""
     try:
         yield
     except Unreadable as error:
@@ -107,10 +114,13 @@ def operations_of(document: Document) -> list[Operation]:
             continue
         with skipping(path):
             item = document.resolved(item)
-            for method in (key for key in item if key in _METHODS):
-                with skipping(f"{method.upper()} {path}"):
-                    fields, rooted = document.resolved(item[method]), "/" + path.removeprefix("/")
-                    operations.append(Operation(document, method.upper(), rooted, fields, item))
+            listed = {key.upper(): item[key] for key in item if key.lower() in _METHODS}
+            for method, fields in {**listed, **(item.get("additionalOperations") or {})}.items():
+                with skipping(f"{method} {path}"):
+                    if not re.fullmatch("[A-Z][A-Z0-9_-]*", method):  # httpx would change its case
+                        raise Unreadable("only a method in capitals can be sent")
+                    fields, rooted = document.resolved(fields), "/" + path.removeprefix("/")
+                    operations.append(Operation(document, method, rooted, fields, item))
     if not operations:
         raise DefinitionError("the document has no operations under 'paths'")
     return operations

@@ -1,7 +1,5 @@
 """Output schemas, for those who ask. Real responses stray, so they hold types and nothing else."""
 
-from __future__ import annotations
-
 import json
 import math
 from contextlib import suppress
@@ -37,7 +35,7 @@ class Output:
         self.schema = {"type": "object", "properties": properties}
 
     def structured(self, text: str, notes: str) -> JSON:
-        """By now the API has acted, so a response that its document did not promise is no error."""
+        """Fit a response to the schema. The API has acted by now, so a misfit is no error."""
         value: Any = text
         with suppress(ValueError, RecursionError):
             value = json.loads(text, parse_constant=str, parse_float=_finite)

@@ -1,7 +1,5 @@
 """From a call's arguments to the HTTP request. An argument stays a value, wherever it is put."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping
@@ -12,15 +10,16 @@ from urllib.parse import quote
 import httpx
 
 from mcpkit import DefinitionError, __version__
-from mcpkit.plugins.openapi._app import App
 from mcpkit.plugins.openapi._arguments import Argument, Arguments, is_json
 from mcpkit.plugins.openapi._bodies import write_body
 from mcpkit.plugins.openapi._credentials import Credentials
 from mcpkit.plugins.openapi._document import JSON, is_true
-from mcpkit.plugins.openapi._operations import PLACEHOLDER, Operation
+from mcpkit.plugins.openapi._operations import PLACEHOLDER, WHOLE_URL, Operation
+from mcpkit.plugins.openapi._redacting import as_basic
 from mcpkit.plugins.openapi._routes import Routes
 from mcpkit.plugins.openapi._styles import escaped, inline, pairs
 
+OWN_HEADERS = {"accept": "*/*", "user-agent": f"mcpkit/{__version__}"}
 #: A document may list these as parameters, but they are not a caller's to set.
 _OUR_HEADERS = {
     *("accept", "authorization", "connection", "content-length", "content-type", "cookie"),
@@ -28,30 +27,36 @@ _OUR_HEADERS = {
 }
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+#: What a cookie cannot hold as it is. Some parsers begin the next one after a space or a comma.
+_NO_COOKIE = re.compile(r"[^ -~]|;|^ | $|[ ,][^ ,]*=")
 #: Under `allowReserved`. The other reserved characters would end the value or change it.
 _keeping_reserved = partial(quote, safe=":/?@!$'()*,[]")
 _PATH_CHARACTERS = "/%:@!$&'()*+,;="
+
+
+def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    checked = {name.lower(): str(value).strip() for name, value in headers.items()}
+    for name, value in checked.items():
+        if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
+            raise DefinitionError(f"headers: {name!r} is no header's name, or has a line break")
+    return checked
+
+
+def login_in(url: httpx.URL) -> dict[str, str]:
+    """Write a URL's user and password as a header, if it has them."""
+    login = as_basic(f"{url.username}:{url.password}")
+    return {"authorization": f"Basic {login}"} if url.userinfo else {}
 
 
 class Writer:
     """Writes the requests for one API."""
 
     def __init__(
-        self,
-        operations: list[Operation],
-        base_url: str | None,
-        headers: Mapping[str, str],
-        credentials: Credentials,
-        app: App | None,
+        self, routes: Routes, base_url: str | None, headers: JSON, credentials: Credentials
     ) -> None:
-        self._routes, self._credentials = Routes(operations, app), credentials
-        self._base_url = base_url or (app and "http://localhost")
-        self._headers = {name.lower(): str(value).strip() for name, value in headers.items()}
-        for name, value in self._headers.items():
-            if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
-                raise DefinitionError(f"headers: {name!r} is no header's name, or has a line break")
-            if re.search("auth|cookie|key|secret|token", name):
-                credentials.keep_secret(value)
+        self._routes, self._base_url, self._headers = routes, base_url, headers
+        self._credentials = credentials
+        credentials.redactor = credentials.redactor.with_headers(headers)
         self._bases: dict[str, httpx.URL] = {}
 
     def is_fixed(self, place: str, name: str) -> bool:
@@ -61,22 +66,25 @@ class Writer:
     def base_of(self, operation: Operation) -> httpx.URL:
         text = self._base_url or operation.server
         if text not in self._bases:
-            if not re.match(r"(?i)https?://[^/{}\s]+(/[^{}]*)?$", text.strip()):
+            if not WHOLE_URL.match(text.strip()):
                 problem = "it must be" if self._base_url else "the document has no server that is"
                 raise DefinitionError(f"base_url: {problem} a whole URL, such as https://HOST/v1")
             base = self._bases[text] = httpx.URL(text.strip())
-            self._credentials.keep_secret(f"{base.username}:{base.password}" * bool(base.userinfo))
+            login = f"{base.username}:{base.password}"
+            self._credentials.redactor = self._credentials.redactor.with_secrets(login)
         return self._bases[text]
 
     def write(
-        self, operation: Operation, arguments: Arguments, accept: str, given: JSON
+        self, operation: Operation, arguments: Arguments, account: Credentials, given: JSON
     ) -> httpx.Request:
-        """Raises `ValueError` for what cannot be sent as it was given."""
+        """Write the request, or raise `ValueError` for what cannot be sent as it was given."""
         values = [(arguments.by_name[n], v) for n, v in given.items() if n in arguments.by_name]
         for argument in arguments.fixed:
-            if secret := self._credentials.for_parameter(argument.name):
+            if secret := account.for_parameter(argument.name):
                 values.append((argument, secret))
-        in_path, headers = {}, {"accept": accept, "user-agent": f"mcpkit/{__version__}"}
+        in_path, headers = {}, {**OWN_HEADERS, "accept": _accept(operation)}
+        if not account.takes_authorization():
+            headers |= login_in(self.base_of(operation))
         listed: dict[str, list[tuple[str, str]]] = {"query": [], "cookie": []}
         for argument, value in values:
             name, encoding = argument.name, argument.encoding
@@ -90,12 +98,12 @@ class Writer:
                 listed[argument.place] += self._pairs(operation, arguments, argument, value)
         headers |= self._headers
         fixed = [(argument.place, argument.name) for argument in arguments.fixed]
-        for place, name, secret in self._credentials.for_operation(operation, fixed):
+        for place, name, secret in account.for_operation(operation, fixed):
             if place == "header":
                 headers[name] = secret
             else:  # a cookie's value is the API's own text, and goes back as it came
                 listed[place].append((name, escaped(secret) if place == "query" else secret))
-        if cookies := [f"{escaped(name)}={text}" for name, text in listed["cookie"]]:
+        if cookies := [f"{name}={text}" for name, text in listed["cookie"]]:
             headers["cookie"] = "; ".join(filter(None, [headers.get("cookie"), *cookies]))
         body: JSON = {}
         for value in self._body(arguments, given, values):
@@ -110,8 +118,11 @@ class Writer:
         self, operation: Operation, arguments: Arguments, argument: Argument, value: Any
     ) -> list[tuple[str, str]]:
         place, encoding = argument.place, argument.encoding
-        keeps = place == "query" and is_true(encoding.get("allowReserved"))
-        found = pairs(argument.name, value, encoding, _keeping_reserved if keeps else escaped)
+        escape = _keeping_reserved if is_true(encoding.get("allowReserved")) else escaped
+        found = pairs(argument.name, value, encoding, escape if place == "query" else str)
+        for key, text in found if place == "cookie" else ():
+            if _NO_COOKIE.search(text) or re.search("[^!-~]|[;,=]", key):
+                raise ValueError(f"{argument.name}: no cookie holds that; give it as it was set")
         # An exploded object's keys become parameters of their own.
         taken = {other.name for other in arguments.by_name.values() if other.place == place}
         taken.update(self.base_of(operation).params, re.findall("[?&]([^=&#]+)", operation.path))
@@ -123,12 +134,10 @@ class Writer:
     def _body(
         self, arguments: Arguments, given: JSON, values: list[tuple[Argument, Any]]
     ) -> list[Any]:
-        """Its value, or nothing if none is to be sent."""
+        """List the body's value, or nothing if none is to be sent."""
         fields = {argument.name: value for argument, value in values if argument.place == "field"}
-        declared = [*arguments.by_name.values(), *arguments.fixed]
-        named = {argument.name for argument in declared if argument.place == "field"}
         for name in [name for name in given if name not in arguments.by_name]:
-            if name in named:
+            if name in arguments.field_names:
                 raise ValueError(f"{name}: there is no such argument")
             fields[name] = given[name]
         if fields or (arguments.has_fields and arguments.needs_body):
@@ -150,3 +159,9 @@ class Writer:
         written = [base_query, fixed_query, *(f"{escaped(key)}={text}" for key, text in query)]
         target = root.rstrip("/") + path + "?" * any(written) + "&".join(filter(None, written))
         return base.copy_with(raw_path=target.encode(), fragment=None)
+
+
+def _accept(operation: Operation) -> str:
+    kinds = operation.results
+    best = min(kinds, key=lambda kind: (kind != "application/json", not is_json(kind)), default="")
+    return f"{best}, */*;q=0.5" if "/" in best and best != "*/*" else "*/*"

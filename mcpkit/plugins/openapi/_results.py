@@ -1,7 +1,5 @@
 """From the API's response to what the model reads."""
 
-from __future__ import annotations
-
 import html
 import json
 import re
@@ -11,8 +9,9 @@ import httpx
 
 from mcpkit import Audio, Content, EmbeddedResource, Image, Result
 from mcpkit.plugins.openapi._arguments import Arguments, is_json
-from mcpkit.plugins.openapi._credentials import Credentials
+from mcpkit.plugins.openapi._operations import Operation
 from mcpkit.plugins.openapi._output import Output
+from mcpkit.plugins.openapi._redacting import Redactor
 from mcpkit.plugins.openapi._schemas import shortened
 
 _MAX_ERROR = 2000
@@ -30,39 +29,58 @@ _TELLING = re.compile(
     r"(?:page|paging|pagination|cursor|total|continuation|has-?more|\bnext\b).*"
 )
 _STRING_OR_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|\s+')
-#: After a write, these say that it is done.
-_DONE_AND_MOVED = (302, 303)
+_LOGIN = re.compile(r"(?i)(?<![a-z])((log|sign)[-_]?[io]n|sso|saml|o?auth(orize)?)(?![a-z])")
+_DOUBT = (
+    "It was redirected, perhaps to a login, and may not have acted. Check before you repeat it."
+)
 
 
 def result_of(
     response: httpx.Response,
     body: bytes,
+    operation: Operation,
     arguments: Arguments,
-    credentials: Credentials,
+    redactor: Redactor,
     output: Output | None,
 ) -> Result:
     status = f"HTTP {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}"
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     media_type = next((kind for kind in _IMAGES if re.match(_IMAGES[kind], body)), media_type)
     text = _text_of(response, body, media_type)
-    text = text and credentials.hide(text)
-    notes = credentials.hide("\n".join(_notes_on(response, arguments)))
-    fine = (304,) if response.request.method in ("GET", "HEAD") else _DONE_AND_MOVED
-    if not response.is_success and response.status_code not in fine:
+    text = text and redactor.hide(text)
+    notes = redactor.hide("\n".join(_notes_on(response, arguments)))
+    doubt = _DOUBT if _is_in_doubt(operation, response, media_type) else ""
+    # A write's redirect that is not in doubt is its result.
+    fine = (304,) if operation.only_reads else (302, 303) if "location" in response.headers else ()
+    if doubt or not (response.is_success or response.status_code in fine):
         message = _words_of(text or "") if media_type == "text/html" else text
         said = ": ".join(filter(None, [status.strip(), shortened(message, _MAX_ERROR)]))
-        return Result(f"{said}\n{notes}".strip(), is_error=True)
+        return Result("\n".join(filter(None, [said, notes, doubt])), is_error=True)
     first: str | Content = text or status.strip()
     if text is None:
-        first = _attachment(response, credentials.hide_in_bytes(body), media_type, credentials)
+        first = _attachment(response, body, media_type, redactor)
     blocks = [first, notes] if notes else [first]
     if output is None:
         return Result(blocks)
     return Result(blocks, structured=output.structured(text or status, notes))
 
 
+def _is_in_doubt(operation: Operation, response: httpx.Response, media_type: str) -> bool:
+    """Tell whether a write was redirected in a way that does not show whether it was done."""
+    if operation.only_reads or not (response.history or response.has_redirect_location):
+        return False
+    first = (response.history or [response])[0]
+    last = response.headers["location"] if response.has_redirect_location else response.url.path
+    if _LOGIN.search(last.partition("?")[0]) and not _LOGIN.search(first.url.path):
+        return True
+    if response.has_redirect_location:
+        return str(response.status_code) not in (operation.fields.get("responses") or ())
+    was_lost = response.is_error and response.request.method != operation.method
+    return was_lost or (response.is_success and media_type == "text/html")
+
+
 def _text_of(response: httpx.Response, body: bytes, media_type: str) -> str | None:
-    """None for what is no text. JSON is put on one line, with every digit kept."""
+    """Decode the body, or give None if it is no text. JSON goes on one line, with every digit."""
     if body and (media_type in _IMAGES or media_type.startswith("audio/")):
         return None
     is_text = not body or response.is_error or _TEXT.match(media_type.replace("openxml", ""))
@@ -81,7 +99,7 @@ def _text_of(response: httpx.Response, body: bytes, media_type: str) -> str | No
 
 
 def _unescaped(found: re.Match[str]) -> str:
-    """A model reads 한글 better than its six-character escapes."""
+    """Undo a string's escapes: a model reads 한글 better than six characters for each letter."""
     string = found[1] or ""
     return json.dumps(json.loads(string), ensure_ascii=False) if "\\" in string else string
 
@@ -92,14 +110,15 @@ def _words_of(page: str) -> str:
 
 
 def _attachment(
-    response: httpx.Response, data: bytes, media_type: str, credentials: Credentials
+    response: httpx.Response, body: bytes, media_type: str, redactor: Redactor
 ) -> Content:
+    data = redactor.hide(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     if media_type in _IMAGES:
         with suppress(ValueError):  # an API may call anything an image
             return Image(data, media_type)
     if media_type.startswith("audio/"):
         return Audio(data, media_type)
-    uri = credentials.hide("api://" + response.url.raw_path.decode().partition("?")[0])
+    uri = redactor.hide("api://" + response.url.raw_path.decode().partition("?")[0])
     return EmbeddedResource(uri, data, media_type or "application/octet-stream")
 
 
@@ -117,7 +136,7 @@ def _notes_on(response: httpx.Response, arguments: Arguments) -> list[str]:
 
 
 def _changes(url: httpx.URL, link: str, arguments: Arguments) -> str:
-    """A model cannot follow a link, but it can give the arguments that the link stands for."""
+    """Name the arguments that a link stands for, since a model cannot follow it."""
     onward, changes = url.join(link).params, []
     for name, argument in arguments.by_name.items():
         values = onward.get_list(argument.name) if argument.place == "query" else []

@@ -4,8 +4,6 @@ Escaping is not enough: servers and proxies unescape a path before they route it
 in `/users/{id}` needs no escape to become `/users/all`.
 """
 
-from __future__ import annotations
-
 import glob
 import re
 from fnmatch import fnmatchcase
@@ -23,7 +21,7 @@ class Routes:
         self._operations, self._app = operations, app
 
     def check(self, operation: Operation, path: str, in_path: dict[str, str]) -> None:
-        """The path and the arguments in it are escaped. Raises `ValueError`."""
+        """Raise `ValueError` if it leads elsewhere. The path and its arguments are escaped."""
         for name, text in in_path.items():
             if not text or re.search(r"(^|[/\\])\.\.?([/\\;]|$)", unquote(text)):
                 raise ValueError(f"{name}: it is part of the path, so it cannot be empty, . or ..")
@@ -47,7 +45,7 @@ class Routes:
         return has_slash and bool(self._rivals(operation, unescaped))
 
     def _rivals(self, operation: Operation, steps: list[str]) -> list[list[str]]:
-        """The steps of each other operation's path that these fit."""
+        """List the steps of each other operation's path that these fit."""
         return [
             theirs
             for other, theirs in self._by_method_and_length.get((operation.method, len(steps)), ())
@@ -68,7 +66,7 @@ def _steps_of(operation: Operation) -> list[str]:
 
 
 def _fixed_lengths(steps: list[str]) -> list[int]:
-    """Of two routes that fit, a router takes the one that first has more fixed text.
+    """Count each step's fixed text. Of two routes, a router takes the one that first has more.
 
     Signs do not count, or `{ref}.{format}` would take `v1.0` from `{ref}`.
     """

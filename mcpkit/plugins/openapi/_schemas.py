@@ -4,14 +4,20 @@ What lies deeper stays open, so a cut schema admits all that the whole one does.
 converted once for each depth and then shared, so recursion and large documents cost little.
 """
 
-from __future__ import annotations
-
 import json
 from typing import Any, NamedTuple
 
 from mcpkit.plugins.openapi._document import JSON, Document
 from mcpkit.plugins.openapi._keywords import constraints, samples
-from mcpkit.plugins.openapi._shapes import Shapes, Use, admits_null, branches_of, is_file, types_of
+from mcpkit.plugins.openapi._shapes import (
+    Shapes,
+    Use,
+    admits_null,
+    branches_of,
+    is_file,
+    is_null,
+    types_of,
+)
 
 FILE: JSON = {
     "type": "object",
@@ -39,7 +45,7 @@ class Converted(NamedTuple):
     size: int
     is_cut: bool
 
-    def as_final(self) -> Converted:
+    def as_final(self) -> "Converted":
         return Converted(self.schema, self.size, False)
 
 
@@ -62,7 +68,7 @@ class Schemas(Shapes):
         self._converted: dict[tuple[int, int, Use], Converted] = {}
 
     def convert(self, schema: Any, depth: int, use: Use) -> Converted:
-        """With `depth` levels of properties, and without its own description."""
+        """Convert a schema, with `depth` levels of properties, and without its own description."""
         flat = self.flat(schema)
         key = id(flat), depth, use
         if key not in self._converted:
@@ -75,9 +81,11 @@ class Schemas(Shapes):
         return self._converted[key]
 
     def _convert(self, schema: JSON, depth: int, use: Use) -> tuple[JSON, bool]:
-        if use == "multipart" and is_file(schema):
-            return FILE, False
-        if branches_of(schema) and "properties" not in schema:
+        if is_null(schema):
+            return NULL, False
+        if use in ("multipart", "either") and is_file(schema):
+            found = [(FILE, False)]
+        elif branches_of(schema) and "properties" not in schema:
             found = [self.convert(b, depth, use)[::2] for b in self.alternatives(schema)]
         else:
             found = [self._typed(schema, kind, depth, use) for kind in types_of(schema)]
@@ -86,11 +94,11 @@ class Schemas(Shapes):
         for index, option in enumerate(options):
             if not depth and len(option.get("enum", ())) > _MAX_LAST_CHOICES:
                 options[index], is_cut = {k: v for k, v in option.items() if k != "enum"}, True
-        if {} in options or not (options or schema.get("type") == "null"):
+        if {} in options or not options:
             return {}, False
         options = [option for option in options if option != NULL]
         may_be_null = admits_null(schema) or any(NULL in c.get("anyOf", [c]) for c, _ in found)
-        if not options or use == "result" or (use == "json" and may_be_null):
+        if not options or use == "result" or (use in ("json", "either") and may_be_null):
             options.append(NULL)
         return options[0] if len(options) == 1 else {"anyOf": options}, is_cut
 
@@ -108,7 +116,7 @@ class Schemas(Shapes):
         return converted, is_cut
 
     def _add_members(self, converted: JSON, schema: JSON, depth: int, use: Use) -> bool:
-        use = "text" if use == "multipart" else use
+        use = "text" if use == "multipart" else "json" if use == "either" else use
         fields, required = self.fields_of(schema, use)
         others = schema.get("additionalProperties")
         if branches_of(schema) or "patternProperties" in schema:
@@ -137,7 +145,7 @@ class Schemas(Shapes):
 
 
 def _distinct(options: list[JSON]) -> list[JSON]:
-    """Alternatives that differ only in their `enum` become one."""
+    """Join alternatives that differ only in their `enum`."""
     kept: list[JSON] = []
     for option in options:
         if kept and "enum" in option and {**option, "enum": kept[-1].get("enum")} == kept[-1]:
@@ -148,7 +156,7 @@ def _distinct(options: list[JSON]) -> list[JSON]:
 
 
 def without_patterns(schema: Any) -> Any:
-    """For enforcing: a document's pattern is in the API's dialect, and could backtrack for ever."""
+    """Leave out the patterns, which are in the API's dialect and could backtrack for ever."""
     if not isinstance(schema, dict):
         return schema
     kept = {key: value for key, value in schema.items() if key != "pattern"}

@@ -1,17 +1,15 @@
 """What a document's schema says at its top, once its references and its parts are put together."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from mcpkit.plugins.openapi._document import JSON, Document, Unreadable, is_true, warn
 
-#: Where a value goes. Only JSON has a null, and only multipart has files.
-Use = Literal["text", "json", "multipart", "result"]
+#: Where a value goes. Only JSON has a null, and only multipart has files. `either` has both.
+Use = Literal["text", "json", "multipart", "either", "result"]
 
 _ANYTHING: JSON = {}
 #: What a union may say once for all its alternatives.
-_INHERITED = {"type", "items", "default", "minimum", "maximum", "minLength", "maxLength"}
+_INHERITED = {"type", "enum", "items", "default", "minimum", "maximum", "minLength", "maxLength"}
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
 _TYPE_OF = {str: "string", bool: "boolean", int: "integer"}
 
@@ -27,8 +25,12 @@ def branches_of(schema: JSON) -> list[Any]:
     return listed if isinstance(listed, list) else []
 
 
+def required_in(schema: JSON) -> list[str]:
+    return list(map(str, listed)) if isinstance(listed := schema.get("required"), list) else []
+
+
 def types_of(schema: JSON) -> list[str]:
-    """As it says, or as its other keywords imply. Empty if it may be anything."""
+    """List the types that it names or implies. The list is empty if it may be anything."""
     said = schema.get("type", [])
     names = [str(name).lower() for name in (said if isinstance(said, list) else [said])]
     if known := [name for name in names if name in _TYPES]:
@@ -42,6 +44,12 @@ def types_of(schema: JSON) -> list[str]:
         [v for v in values if isinstance(v, (str, int, float))] if type(values) is list else []
     )
     return list(dict.fromkeys(_TYPE_OF.get(type(value), "number") for value in scalars))
+
+
+def is_null(schema: JSON) -> bool:
+    """Tell whether it admits null and nothing else."""
+    is_typed_so = schema.get("type") in ("null", ["null"]) or schema == {"type": None}
+    return is_typed_so or schema.get("enum") == [None] or schema.get("const", "") is None
 
 
 def admits_null(schema: JSON) -> bool:
@@ -62,7 +70,7 @@ class Shapes:
         self._reported: set[str] = set()
 
     def flat(self, schema: Any) -> JSON:
-        """With its `$ref` and its `allOf` merged in."""
+        """Merge its `$ref` and its `allOf` into a schema."""
         if not isinstance(schema, dict):
             schema = _ANYTHING
         if id(schema) not in self._flat:
@@ -91,19 +99,19 @@ class Shapes:
             return None
 
     def fields_of(self, schema: JSON, use: Use) -> tuple[dict[str, JSON], list[str]]:
-        """An object's properties that travel this way, and which of them are required."""
-        properties, required = schema.get("properties"), schema.get("required")
+        """Give an object's properties that travel this way, and which of them are required."""
+        properties = schema.get("properties")
         other_way = "writeOnly" if use == "result" else "readOnly"
         fields = {
             name: flat
             for name, field in (properties.items() if isinstance(properties, dict) else ())
             if not is_true((flat := self.flat(field)).get(other_way)) and field is not False
         }
-        listed = required if isinstance(required, list) and use != "result" else []
-        return fields, [name for name in dict.fromkeys(map(str, listed)) if name in fields]
+        listed = [] if use == "result" else required_in(schema)
+        return fields, [name for name in dict.fromkeys(listed) if name in fields]
 
     def description_of(self, schema: JSON) -> str:
-        """Its own, or else an alternative's. Numbered choices are named after it."""
+        """Give its own, or else an alternative's. Numbered choices are named after it."""
         branches = [self.flat(branch) for branch in branches_of(schema)]
         choices = [branch for branch in branches if "const" in branch]
         texts = [each.get("description") for each in (schema, *branches) if "const" not in each]
@@ -112,7 +120,7 @@ class Shapes:
         return f"{text} {', '.join(names)}".strip()
 
     def alternatives(self, schema: JSON) -> list[JSON]:
-        """Each with what its union says of all of them."""
+        """List the alternatives, each with what its union says of all of them."""
         if id(listed := branches_of(schema)) not in self._alternatives:
             common = {key: schema[key] for key in schema.keys() & _INHERITED}
             flats = [self.flat(branch) for branch in listed]
@@ -126,13 +134,11 @@ def _is_named_number(choice: JSON) -> bool:
 
 
 def _merged(parts: list[JSON]) -> JSON:
-    """A later part wins, except that properties and required names add up."""
+    """Merge schemas. A later one wins, except that properties and required names add up."""
     merged: JSON = {}
     properties: JSON = {}
-    required: list[Any] = []
     for part in parts:
         merged.update(part)
-        required += part["required"] if isinstance(part.get("required"), list) else []
         for name, field in part["properties"].items() if part.get("properties") else ():
             properties[name] = {"allOf": [properties[name], field]} if name in properties else field
     unions = {id(branches) for branches in map(branches_of, parts) if branches}
@@ -143,4 +149,4 @@ def _merged(parts: list[JSON]) -> JSON:
         del merged["additionalProperties"]  # authors close each part and mean the whole
     if properties:
         merged["properties"] = properties
-    return {**merged, "required": required}
+    return {**merged, "required": [name for part in parts for name in required_in(part)]}

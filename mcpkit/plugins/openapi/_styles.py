@@ -1,7 +1,5 @@
 """Writing a value in each of OpenAPI's styles. Only the style's own delimiters are left bare."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,22 +23,25 @@ def as_text(value: Any) -> str:
 
 
 def pairs(name: str, value: Any, encoding: JSON, escape: Escape) -> list[tuple[str, str]]:
-    """For a query, a cookie or a form. The values are escaped, and the names not yet."""
+    """Write for a query, a cookie or a form. The values are escaped, and the names not yet."""
+    _refuse_empty(name, value)
     style = encoding.get("style", "form")
+    explodes = style in ("form", "cookie")
     if style == "deepObject":
         return [(key, escape(as_text(leaf))) for key, leaf in _leaves(name, value)]
-    if isinstance(value, (list, dict)) and is_true(encoding.get("explode", style == "form")):
-        members = value.items() if isinstance(value, dict) else [(name, item) for item in value]
+    if isinstance(value, (list, dict)) and is_true(encoding.get("explode", explodes)):
+        members = value.items() if isinstance(value, dict) else [(name, value)]
         return [
             (key, escape(as_text(item)))
             for key, member in members
-            for item in (member if isinstance(member, list) else [member])
+            for item in (_refuse_empty(key, member) if isinstance(member, list) else [member])
         ]
     return [(name, _joined(value, _delimiter(style, escape), None, escape))]
 
 
 def inline(name: str, value: Any, encoding: JSON, escape: Escape) -> str:
-    """For a path or a header."""
+    """Write for a path or a header."""
+    _refuse_empty(name, value)
     style, explodes = encoding.get("style", "simple"), is_true(encoding.get("explode"))
     equals = "=" if explodes else None
     if style == "label":
@@ -49,6 +50,16 @@ def inline(name: str, value: Any, encoding: JSON, escape: Escape) -> str:
         found = pairs(name, value, {"explode": explodes}, escape)
         return "".join(f";{escape(key)}={text}".removesuffix("=") for key, text in found)
     return _joined(value, _delimiter(style, escape), equals, escape)
+
+
+def _refuse_empty(name: str, value: Any) -> Any:
+    """Pass a value on, unless it would vanish and turn "delete these" into "delete all"."""
+    if value in ([], {}):
+        raise ValueError(
+            f"{name}: an empty list or object cannot be sent here. "
+            "The API would act as if it were left out, which for a filter means everything."
+        )
+    return value
 
 
 def _delimiter(style: str, escape: Escape) -> str:
@@ -64,7 +75,8 @@ def _joined(value: Any, delimiter: str, equals: str | None, escape: Escape) -> s
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The specification stops at one level. Deeper ones are written as Stripe and Rails read."""
+    """Write brackets. The specification has one level; deeper ones are as Stripe and Rails read."""
+    _refuse_empty(name, value)
     if not isinstance(value, (dict, list)):
         yield name, value
     elif isinstance(value, dict):

@@ -1,7 +1,5 @@
 """What Swagger 2.0 says differently from OpenAPI 3."""
 
-from __future__ import annotations
-
 from urllib.parse import urlsplit
 
 from mcpkit.plugins.openapi._document import JSON, Document, is_true
@@ -12,7 +10,7 @@ _STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimit
 
 
 def as_openapi_3(parameters: list[JSON], consumes: list[str]) -> tuple[list[JSON], JSON]:
-    """The parameters, and the request body that some of them stand for."""
+    """Give the parameters, and the request body that some of them stand for."""
     kept = [_with_schema(p) for p in parameters if p["in"] not in ("body", "formData")]
     if fields := {p["name"]: p for p in parameters if p["in"] == "formData"}:
         has_file = any(field.get("type") == "file" for field in fields.values())
@@ -30,7 +28,7 @@ def as_openapi_3(parameters: list[JSON], consumes: list[str]) -> tuple[list[JSON
 
 
 def _with_schema(parameter: JSON) -> JSON:
-    """A parameter holds its schema's keywords itself."""
+    """Give a parameter a schema, whose keywords Swagger writes in the parameter itself."""
     return {"schema": {"type": "string", **parameter}, **parameter, **_style_of(parameter)}
 
 
@@ -44,9 +42,10 @@ def _style_of(parameter: JSON) -> JSON:
 
 def server_of(document: Document, schemes: list[str]) -> str:
     origin, root = urlsplit(document.url), document.root
-    schemes = schemes or [origin.scheme or "https"]
+    written, _, host = str(root.get("host") or origin.netloc).rpartition("//")
+    schemes = [written.rstrip(":")] if written else schemes or [origin.scheme or "https"]
     if "https" not in schemes or (origin.scheme in schemes and "host" not in root):
         scheme = origin.scheme if origin.scheme in schemes else schemes[0]
     else:
         scheme = "https"
-    return f"{scheme}://{root.get('host') or origin.netloc}{root.get('basePath') or ''}"
+    return f"{scheme}://{host.rstrip('/')}/{str(root.get('basePath') or '').lstrip('/')}"

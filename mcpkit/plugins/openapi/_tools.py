@@ -1,15 +1,15 @@
 """Adding each operation to the server as a tool."""
 
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import httpx
 
-from mcpkit import DefinitionError, Result, Server, ToolError
+from mcpkit import Context, DefinitionError, Result, Server, ToolError
 from mcpkit.plugins.openapi._arguments import Arguments, is_json
 from mcpkit.plugins.openapi._credentials import Credentials
-from mcpkit.plugins.openapi._document import JSON, Document, Unreadable, is_true
+from mcpkit.plugins.openapi._document import JSON, Unreadable, is_true
 from mcpkit.plugins.openapi._operations import Operation, skipping
 from mcpkit.plugins.openapi._output import Output
 from mcpkit.plugins.openapi._requests import Writer
@@ -27,59 +27,62 @@ _HINTS = {
 }
 
 
+@dataclass
 class Tools:
     """Makes the tools of one API."""
 
-    def __init__(
-        self,
-        document: Document,
-        writer: Writer,
-        sender: Sender,
-        credentials: Credentials,
-        has_output_schemas: bool,
-    ) -> None:
-        self._schemas, self._writer, self._sender = Schemas(document), writer, sender
-        self._credentials, self._has_output_schemas = credentials, has_output_schemas
+    schemas: Schemas
+    writer: Writer
+    sender: Sender
+    credentials: Credentials
+    has_output_schemas: bool
 
-    def add(self, server: Server, operations: dict[str, Operation]) -> None:
+    def add(self, server: Server, operations: dict[str, Operation], tried: set[str]) -> None:
+        """Add a tool for each operation that is not among those `tried` before."""
         if not operations:
             raise DefinitionError("'only' and 'exclude' leave no operation")
+        new = {name: op for name, op in operations.items() if str(op) not in tried}
         before = {component.name for component in server.components() if component.kind == "tool"}
-        for name in before & operations.keys():
+        for name in before & new.keys():
             raise DefinitionError(f"the server has a tool {name!r} already; give a 'prefix'")
         added = 0
-        for name, operation in operations.items():
+        for name, operation in new.items():
             with skipping(operation):
-                self._writer.base_of(operation)
+                self.writer.base_of(operation)
                 try:
                     self._add(server, name, operation)
                 except DefinitionError as error:
                     raise Unreadable(str(error)) from None
                 added += 1
-        if not added:
+        if not (added or tried):
             raise DefinitionError("none of the operations could be read")
+        tried.update(map(str, new.values()))
 
     def _add(self, server: Server, name: str, operation: Operation) -> None:
-        writer, sender, credentials = self._writer, self._sender, self._credentials
-        arguments = Arguments(operation, self._schemas, writer.is_fixed)
-        schema, results = arguments.schema(), {}
-        with suppress(Unreadable, AttributeError, TypeError):  # a call does not need them
-            results = operation.results()
-        accept, output = _accept(list(results)), self._output(results)
+        arguments = Arguments(operation, self.schemas, self.writer.is_fixed)
+        schema, output = arguments.schema(), self._output(operation)
 
-        async def call(**given: Any) -> Result:
+        async def call_as(account: Credentials, given: JSON) -> Result:
             try:
-                request = writer.write(operation, arguments, accept, given)
+                request = self.writer.write(operation, arguments, account, given)
             except (ValueError, httpx.InvalidURL) as error:
                 raise ToolError(f"Invalid arguments for {name}:\n{error}") from None
-            response, body = await sender.send(request, operation.only_reads)
-            return result_of(response, body, arguments, credentials, output)
+            redactor, only_reads = account.redactor, operation.only_reads
+            response, body = await self.sender.send(request, redactor, only_reads, " Ask for less.")
+            return result_of(response, body, operation, arguments, redactor, output)
+
+        async def call(**given: Any) -> Result:
+            return await call_as(self.credentials, given)
+
+        # An API may well have an argument called `ctx`.
+        async def call_as_caller(mcpkit_context: Context, **given: Any) -> Result:
+            return await call_as(await self.credentials.of_caller(mcpkit_context.request), given)
 
         options: JSON = {**_HINTS.get(operation.method, {})}
         if output:
             options["output_schema"] = output.schema
         server.tool(
-            call,
+            call_as_caller if self.credentials.function else call,
             name=name,
             description=_description(operation, arguments.choice_in_words()),
             tags=operation.tags,
@@ -89,18 +92,11 @@ class Tools:
             **options,
         )
 
-    def _output(self, results: JSON) -> Output | None:
-        for media_type, media in results.items() if self._has_output_schemas else ():
-            if is_json(media_type) and media and media.get("schema"):
-                return Output(self._schemas, media["schema"])
+    def _output(self, operation: Operation) -> Output | None:
+        for media_type, media in operation.results.items() if self.has_output_schemas else ():
+            if is_json(media_type) and media.get("schema"):
+                return Output(self.schemas, media["schema"])
         return None
-
-
-def _accept(media_types: list[str]) -> str:
-    best = min(
-        media_types, key=lambda kind: (kind != "application/json", not is_json(kind)), default=""
-    )
-    return f"{best}, */*;q=0.5" if "/" in best and best != "*/*" else "*/*"
 
 
 def _description(operation: Operation, rule: str) -> str:

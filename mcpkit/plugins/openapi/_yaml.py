@@ -3,13 +3,12 @@
 PyYAML reads version 1.1, where they are a `date`, False and 750.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any
 
 import yaml
 
+_SAFE_LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_SCALARS = {
     "null": (r"~|null|Null|NULL|", [*"~nN", ""]),
@@ -29,10 +28,23 @@ class _WrittenFloat(float):
         return self.spelling
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+class _Composer(yaml.composer.Composer):
+    """Lets an anchor be given again, which PyYAML refuses. An alias means the latest."""
+
+    def compose_node(self: Any, parent: Any, index: Any) -> Any:
+        if not isinstance(event := self.peek_event(), yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)
+        return super().compose_node(parent, index)
+
+
+class _Loader(_Composer, _SAFE_LOADER):  # type: ignore[misc]
     """The safe loader, with the plain scalars above in place of its own."""
 
     yaml_implicit_resolvers: dict[str, Any] = {}  # noqa: RUF012
+
+    def __init__(self, stream: bytes) -> None:
+        _SAFE_LOADER.__init__(self, stream)
+        _Composer.__init__(self)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
         self.flatten_mapping(node)
@@ -50,4 +62,4 @@ _Loader.add_constructor(_TAG + "float", _Loader.construct_float)
 
 
 def parse_yaml(data: bytes) -> Any:
-    return yaml.load(data, _Loader)
+    return _Loader(data).get_single_data()

@@ -33,16 +33,20 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.wfile.write(content)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_QUERY = do_COPY = answer
 
     def log_message(self, *_):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
 class Api:
     def __enter__(self):
         self.sent, self.replies, self.ended = [], [], threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.api = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.005], daemon=True).start()
@@ -55,6 +59,13 @@ class Api:
 
     def reply(self, status=200, content=b"", **headers):
         self.replies.append((status, content, {k.replace("_", "-"): v for k, v in headers.items()}))
+
+    def trickle(self, handler):
+        """A reply that never ends."""
+        with suppress(OSError):
+            handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+            while not self.ended.wait(0.02):
+                handler.wfile.write(b".")
 
     @contextmanager
     def client(self, source, **options):
@@ -77,6 +88,12 @@ class Api:
         result = self.call(source, arguments, **options)
         assert result.get("isError") and not self.sent, result
         return text_of(result)
+
+
+def secured_by(scheme, *parameters, **fields):
+    """One operation, which needs the scheme `login`."""
+    root = {"components": {"securitySchemes": {"login": scheme}}, "security": [{"login": []}]}
+    return document(*parameters, root=root, **fields)
 
 
 def text_of(result):

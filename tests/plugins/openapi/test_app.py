@@ -21,7 +21,7 @@ from fastapi.responses import StreamingResponse
 from fastapi.security import APIKeyHeader
 from pydantic import BaseModel
 
-from mcpkit import Server
+from mcpkit import DefinitionError, Server
 from mcpkit.testing import Client
 from tests.wire import cli, write_module
 
@@ -188,3 +188,57 @@ def test_an_app_that_fails_half_way_through_its_response(caplog):
     with Client(server) as client:
         text = client.call("half", expect_error=True).text
     assert "may have acted" in text and "private" not in text and "private" in caplog.text
+
+
+def names_in(server):
+    with Client(server) as client:
+        return [tool["name"] for tool in client.list_tools()]
+
+
+def test_routes_that_come_after_use_are_tools_too():
+    @asynccontextmanager
+    async def lifespan(app):
+        app.get("/last", operation_id="last")(lambda: 3)
+        yield
+
+    app, router, server = FastAPI(lifespan=lifespan), APIRouter(), Server("shop")
+    app.get("/first", operation_id="first")(lambda: 1)
+    app.get("/removed", operation_id="removed")(lambda: 1)
+    server.use("openapi", app=app)
+    server.remove("removed")
+    router.get("/later", operation_id="later")(lambda: 2)
+    app.include_router(router)
+    assert names_in(server) == ["first", "later", "last"]
+
+
+def test_options_may_name_what_comes_later():
+    app, server = FastAPI(), Server("shop")
+    server.use("openapi", app=app, only="orders", credentials={"APIKeyHeader": "abc"})
+
+    @app.get("/orders", tags=["orders"])
+    def orders(key: Annotated[str, Depends(APIKeyHeader(name="X-Key"))]):
+        return key
+
+    app.get("/other")(lambda: 1)
+    assert names_in(server) == ["orders"]
+    with Client(server) as client:
+        assert client.call("orders").text == '"abc"'
+
+
+def test_a_mistake_that_no_later_route_mends_stops_the_start():
+    with pytest.raises(DefinitionError, match="did you mean 'orders'"):
+        names_in(shop([], exclude="odrers"))
+
+
+def test_an_app_that_caches_its_document_is_left_without_a_stale_one():
+    app, server = FastAPI(), Server("shop")
+
+    def cached():
+        app.openapi_schema = app.openapi_schema or FastAPI.openapi(app)
+        return app.openapi_schema
+
+    app.openapi = cached
+    app.get("/first", operation_id="first")(lambda: 1)
+    server.use("openapi", app=app)
+    app.get("/later", operation_id="later")(lambda: 2)
+    assert names_in(server) == ["first", "later"] and "/later" in app.openapi()["paths"]

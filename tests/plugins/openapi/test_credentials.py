@@ -15,6 +15,7 @@ from tests.plugins.openapi.support import (
     fields_of,
     parameter,
     record,
+    secured_by,
     text_of,
     tools_of,
     with_body,
@@ -185,3 +186,28 @@ def test_a_scheme_that_an_operation_lists_as_a_parameter_is_sent_once(api, secur
     listed = [parameter("key", required=True)]
     source = secured("bearer", "query", parameters=listed, security=security)
     assert api.request_for(source, credentials={"query": "a"}).target == "/things?key=a"
+
+
+@pytest.mark.parametrize("name", ["digest", "Digest", "negotiate", "NTLM", "SCRAM-SHA-256"])
+def test_a_scheme_that_must_not_send_its_password_is_refused(name):
+    source = secured_by({"type": "http", "scheme": name})
+    assert list(tools_of(source)) == ["op"]
+    with pytest.raises(DefinitionError, match=f"(?i)'login' is {name}"):
+        tools_of(source, credentials="ann:made-up")
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "sent"),
+    [
+        (secured("bearer"), {}, "Basic dXNlcjpwYXNz"),
+        (secured("header"), {"credentials": "a"}, "Basic dXNlcjpwYXNz"),
+        (secured("bearer"), {"credentials": "a"}, "Bearer a"),
+        (secured("bearer", security=[]), {"credentials": "a"}, None),
+        (document(), {"credentials": lambda request: "a"}, "Bearer a"),
+        (document(), {"headers": {"Authorization": "token a"}}, "token a"),
+    ],
+)
+def test_a_login_in_the_url_gives_way_to_a_token(api, source, options, sent):
+    api.reply(307, location=api.url.replace("//", "//another:login@"))
+    api.request_for(source, base_url=api.url.replace("//", "//user:pass@"), **options)
+    assert [each.headers["authorization"] for each in api.sent] == [sent, sent]

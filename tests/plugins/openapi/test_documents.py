@@ -1,17 +1,24 @@
 """Reading documents as people write and save them."""
 
+import asyncio
+import gzip
 import json
 import re
 
+import httpx
 import pytest
 import yaml
 
 from mcpkit import DefinitionError, Server
+from mcpkit.testing import Client
 from tests.plugins.openapi.support import (
     INTEGER,
+    Api,
     document,
     fields_of,
     parameter,
+    record,
+    secured_by,
     swagger,
     tools_of,
     with_body,
@@ -223,6 +230,7 @@ def test_two_documents_need_a_prefix(api):
     assert [component.name for component in server.components()] == ["op", "b_op"]
 
 
+@pytest.mark.slow
 def test_from_the_command_line(api, tmp_path):
     (tmp_path / "api.json").write_text(json.dumps(shop(**document(parameter("q"))["paths"])))
     options = ["document=api.json", f"base_url={api.url}/v1", 'headers={"X-A": "b"}', "timeout=60"]
@@ -231,3 +239,134 @@ def test_from_the_command_line(api, tmp_path):
     assert [tool["name"] for tool in json.loads(listed.stdout)["tools"]] == ["orders_list_open"]
     assert cli("call", *words, "op", "q=1", cwd=tmp_path).returncode == 0
     assert api.sent[0].target == "/v1/things?q=1" and api.sent[0].headers["x-a"] == "b"
+
+
+def test_an_anchor_may_be_given_again_and_an_alias_means_the_latest(tmp_path):
+    (tmp_path / "api.yaml").write_text(
+        "openapi: 3.1.0\npaths:\n"
+        "  /a: &x {get: {summary: &x One}}\n  /b: {get: {summary: *x}}\n"
+        "  /c: {get: &x {summary: Two}}\n  /d: {get: {<<: *x}}\n"
+    )
+    described = [tool["description"] for tool in tools_of(tmp_path / "api.yaml").values()]
+    assert described == ["One", "One", "Two", "Two"]
+
+
+def test_the_operations_of_version_3_2(api, caplog):
+    media = {"application/json": {"$ref": "#/components/mediaTypes/Search"}}
+    item = {
+        "query": {"requestBody": {"content": media}},
+        "additionalOperations": {"COPY": {}, "link": {}},
+    }
+    components = {"mediaTypes": {"Search": {"schema": record(n=INTEGER)}}}
+    source = {"openapi": "3.2.0", "paths": {"/a": item}, "components": components}
+    with api.client(source) as client:
+        hints = {t["name"]: t["annotations"]["readOnlyHint"] for t in client.list_tools()}
+        client.call("query_a", n=1)
+        client.call("copy_a")
+    assert hints == {"query_a": True, "copy_a": False} and "skipped link /a" in caplog.text
+    assert [(sent.method, sent.body) for sent in api.sent] == [("QUERY", b'{"n":1}'), ("COPY", b"")]
+
+
+REPOSITORY = "/repositories/{workspace}/{repo_slug}"
+
+
+@pytest.mark.parametrize("prefix", ["", "bitbucket"])
+@pytest.mark.parametrize(
+    ("path", "id", "kept"),
+    [
+        (f"{REPOSITORY}/deploy-keys/{{key_id}}", None, "deploy_keys"),
+        (f"{REPOSITORY}/pullrequests/{{n}}/comments/{{id}}/resolve", None, "comments_resolve"),
+        ("/checkpoints/{the_name_of_the_checkpoint}/{and_its_long_version}", None, "checkpoints"),
+        (
+            f"{REPOSITORY}/hooks/{{id}}",
+            "get_repositories_by_workspace_hooks_by_the_id_of_the_one",
+            "hooks",
+        ),
+        (f"{REPOSITORY}/keys", "getRepositoriesByWorkspaceByRepoSlugEnvironmentDeployKeys", "Keys"),
+    ],
+)
+def test_a_shortened_name_keeps_its_noun(path, id, kept, prefix):
+    (name,) = tools_of(document(path=path, operationId=id), prefix=prefix)
+    assert kept in name and len(name) <= 52 and name.startswith(f"{prefix}_get".lstrip("_"))
+
+
+@pytest.mark.parametrize(
+    ("root", "url"),
+    [
+        ({"servers": [{"url": "//api.test/v1"}]}, "https://api.test/v1"),
+        ({"servers": [{"url": "api.test:8443/v1/"}]}, "https://api.test:8443/v1"),
+        ({"servers": [{"url": "/v1"}, {"url": "http://api.test/v2"}]}, "http://api.test/v2"),
+        ({"servers": [{"url": "wss://a.test"}, {"url": "https://b.test"}]}, "https://b.test"),
+        ({"servers": [{"url": "https://{you}.test"}, {"url": "//b.test"}]}, "https://b.test"),
+        ({"swagger": "2.0", "host": "http://api.test/", "basePath": "v1"}, "http://api.test/v1"),
+    ],
+)
+def test_the_first_server_that_names_a_host_is_taken(monkeypatch, root, url):
+    async def echo(self, request):
+        return httpx.Response(200, text=str(request.url))
+
+    monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", echo)
+    server = Server("api")
+    server.use("openapi", document=(swagger if "swagger" in root else document)(root=root))
+    with Client(server) as client:
+        assert client.call("op").text == f"{url}/things"
+
+
+@pytest.mark.parametrize("url", ["v1.0", "/api.test", "Your URL here"])
+def test_a_path_is_not_taken_for_a_host(url):
+    with pytest.raises(DefinitionError, match="base_url"):
+        tools_of(document(root={"servers": [{"url": url}]}), base_url=None)
+
+
+@pytest.mark.parametrize(
+    ("options", "sent"),
+    [
+        ({"headers": {"Authorization": "token abc"}}, ["token abc"]),
+        ({"credentials": "abc=="}, [None, "Bearer abc=="]),
+        ({"credentials": "login=Token abc"}, [None, "Token abc"]),
+        ({"credentials_env": "login=API_KEY"}, [None, "Basic YTpi"]),
+    ],
+)
+def test_a_document_behind_the_apis_login(api, monkeypatch, options, sent):
+    monkeypatch.setenv("API_KEY", "a:b")
+    api.replies += [(401, b"", {})] * sent.count(None)
+    api.reply(200, secured_by({"type": "oauth2"}))
+    assert list(tools_of(f"{api.url}/api.json", base_url=f"{api.url}/v1", **options)) == ["op"]
+    assert [each.headers["authorization"] for each in api.sent] == sent
+
+
+@pytest.mark.parametrize("case", ["another host", "no base_url", "a redirect", "digest"])
+def test_a_fetch_shows_a_secret_only_to_the_api(api, case):
+    options = {"credentials": "ann:made-up", "base_url": None if "base" in case else api.url}
+    with Api() as other:
+        other.replies += [(401, b"", {})] * 2
+        if case == "digest":
+            api.reply(401, www_authenticate='Digest realm="a"')
+        api.replies += [(302, b"", {"location": other.url})] * 2
+        url = api.url if case in ("a redirect", "digest") else other.url
+        with pytest.raises(DefinitionError, match=r"HTTP 401; .* give base_url"):
+            tools_of(url, headers={"X-Key": "made-up"}, **options)
+    assert not any(sent.headers["authorization"] or sent.headers["x-key"] for sent in other.sent)
+    assert case != "digest" or [sent.headers["authorization"] for sent in api.sent] == [None]
+
+
+@pytest.mark.slow
+def test_a_documents_url_is_bounded_in_size(api):
+    api.reply(200, gzip.compress(bytes(70 * 2**20), 1), content_encoding="gzip")
+    with pytest.raises(DefinitionError, match=r"over 67,108,864 bytes\. Give it as a file"):
+        tools_of(api.url)
+
+
+@pytest.mark.timeout(10)
+def test_a_documents_url_is_bounded_in_time(api):
+    api.replies.append(api.trickle)
+    with pytest.raises(DefinitionError, match=r"did not answer within 0\.1 s"):
+        tools_of(api.url, timeout=0.1)
+
+
+def test_a_document_can_be_fetched_from_async_code(api):
+    async def load():
+        Server("api").use("openapi", document=api.url)
+
+    api.reply(200, document())
+    asyncio.run(load())

@@ -67,8 +67,8 @@ def test_styles_in_a_query(api, fields, written):
     [
         ("header", False, ["a b", "x,y,z", "k,1,on,true"]),
         ("header", True, ["a b", "x,y,z", "k=1,on=true"]),
-        ("cookie", False, ["v=a%20b", "v=x,y%2Cz", "v=k,1,on,true"]),
-        ("cookie", True, ["v=a%20b", "v=x; v=y%2Cz", "k=1; on=true"]),
+        ("cookie", False, ["v=a b", "v=x,y,z", "v=k,1,on,true"]),
+        ("cookie", True, ["v=a b", "v=x; v=y,z", "k=1; on=true"]),
     ],
 )
 def test_styles_in_headers(api, place, explode, written):
@@ -99,12 +99,56 @@ def test_a_parameter_as_json(api):
 @pytest.mark.parametrize("allows_reserved", [False, True])
 def test_text_stays_text(api, text, allows_reserved):
     query = parameter("q", allowReserved=allows_reserved)
-    source = document(query, parameter("c", "cookie"), path="/a/{id}/b")
-    sent = api.request_for(source, {"id": text, "q": text, "c": text})
+    source = document(query, path="/a/{id}/b")
+    sent = api.request_for(source, {"id": text, "q": text})
     path, query = sent.target.split("?", 1)
     assert list(map(unquote, path.split("/"))) == ["", "a", text, "b"]
     assert parse_qsl(query) == [("q", text)]
-    assert list(map(unquote, sent.headers["cookie"].split("="))) == ["c", text]
+
+
+@pytest.mark.parametrize("text", ["ab+/cd==", "s%3Aa.b", "a@b.c", '{"a":[1, 2]}', ""])
+@pytest.mark.parametrize("fields", [{}, {"style": "cookie"}])
+def test_a_cookie_arrives_as_it_was_given(api, text, fields):
+    source = document(parameter("a:b", "cookie", **fields))
+    assert api.request_for(source, {"a_b": text}).headers["cookie"] == f"a:b={text}"
+
+
+@pytest.mark.parametrize(
+    "value", ["a;b", "a admin=1", "a,admin=1", "a\r\nb", "한", " a", {"a=b": 1}, {"a; b": 1}]
+)
+def test_what_no_cookie_can_hold_is_refused(api, value):
+    assert "no cookie" in api.refusal_of(document(parameter("c", "cookie", ANY)), {"c": value})
+
+
+@pytest.mark.parametrize(
+    ("place", "fields", "value"),
+    [
+        ("query", {}, []),
+        ("query", {}, {}),
+        ("query", {}, {"ids": [], "state": "open"}),
+        ("query", {"explode": False}, []),
+        ("query", {"style": "pipeDelimited"}, []),
+        ("query", {"style": "deepObject"}, {"id": {"in": []}, "state": "open"}),
+        ("header", {}, []),
+        ("cookie", {}, []),
+    ],
+)
+def test_an_empty_filter_is_refused_and_not_dropped(api, place, fields, value):
+    source = document(parameter("v", place, ANY, **fields), method="delete")
+    assert "empty list or object" in api.refusal_of(source, {"v": value})
+
+
+@pytest.mark.parametrize("media_type", [FORM, MULTIPART])
+@pytest.mark.parametrize("items", [STRING, BINARY])
+def test_an_empty_list_in_a_form_is_refused(api, media_type, items):
+    source = with_body(record(ids={"type": "array", "items": items}), media_type)
+    assert "ids: an empty list" in api.refusal_of(source, {"ids": []})
+
+
+def test_an_empty_list_is_sent_where_it_goes_as_json(api):
+    listed = {"name": "v", "in": "query", "content": {"application/json": {"schema": STRINGS}}}
+    sent = api.request_for(with_body(record(a=ANY), FORM, listed), {"v": [], "a": {"b": []}})
+    assert (unquote(sent.target), unquote(sent.body)) == ("/things?v=[]", 'a={"b":[]}')
 
 
 @pytest.mark.parametrize("text", ["", ".", "..", "../admin", "a/../../b", "a\\..\\b", "..;x"])
@@ -321,3 +365,70 @@ def test_a_body_is_open_if_the_document_hints_at_fields_that_are_not_listed(api,
 def test_any_multipart_body_has_parts_and_takes_files(api, schema):
     sent = api.request_for(with_body(schema, MULTIPART), {"body": {"f": {"text": "t"}}})
     assert parts_of(sent) == [("f", "f", "application/octet-stream", b"t")]
+
+
+FILE = {"filename": "a.txt", "text": "t"}
+FILE_PART = "a.txt", "text/plain", b"t"
+
+
+def offering(content):
+    media = {kind: {"schema": schema} for kind, schema in content.items()}
+    return document(method="post", requestBody={"content": media, "required": True})
+
+
+@pytest.mark.parametrize("other", ["application/json", FORM])
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        (BINARY, FILE),
+        ({**BINARY, "nullable": True}, FILE),
+        ({"type": "array", "items": BINARY}, [FILE]),
+        ({"anyOf": [BINARY, STRING]}, FILE),
+        ({"type": "string", "contentMediaType": "text/plain"}, FILE),
+    ],
+)
+def test_a_file_goes_as_multipart_whatever_else_is_offered(api, other, schema, value):
+    source = offering(dict.fromkeys([other, MULTIPART], record(n=INTEGER, f=schema)))
+    sent = api.request_for(source, {"n": 1, "f": value})
+    assert parts_of(sent) == [("n", None, None, b"1"), ("f", *FILE_PART)]
+    assert api.request_for(source, {"n": 1}).headers["content-type"] == other
+
+
+def test_a_call_without_a_file_keeps_what_only_json_can_say(api):
+    nullable = {"nullable": True}
+    schema = record(f=BINARY | nullable, note=STRING | nullable, tags=STRINGS, data=ANY)
+    source = offering(dict.fromkeys(["application/json", MULTIPART], schema))
+    assert "note: null cannot" in api.refusal_of(source, {"f": FILE, "note": None})
+    given = {"f": None, "note": None, "tags": [], "data": {"text": "no file"}}
+    assert json.loads(api.request_for(source, given).body) == given
+
+
+def test_json_and_multipart_may_have_different_fields(api):
+    parts = record(["f"], f=BINARY, image=BINARY, part=STRING)
+    source = offering(
+        {"application/json": record(["url"], url=STRING, image=STRING), MULTIPART: parts}
+    )
+    for given in ({"url": "u"}, {"image": "id"}):
+        assert json.loads(api.request_for(source, given).body) == given
+    for name in ("f", "image"):
+        assert parts_of(api.request_for(source, {name: FILE})) == [(name, *FILE_PART)]
+    assert parts_of(api.request_for(source, {"part": "p"})) == [("part", None, None, b"p")]
+    source = offering({"application/json": {}, MULTIPART: parts})
+    assert parts_of(api.request_for(source, {"f": FILE})) == [("f", *FILE_PART)]
+
+
+def test_a_part_with_no_type_takes_a_file_or_any_other_value(api):
+    schema = record(one={}, many={"type": "array", "items": {}}, meta={})
+    source = with_body(schema, MULTIPART, encoding={"meta": {"contentType": "application/json"}})
+    assert "A file is" in fields_of(source)["one"]["description"]
+    assert "either text or base64" in api.refusal_of(source, {"one": {"text": 5}})
+    given = {"one": FILE, "many": [FILE, "word"], "meta": {"text": "t"}}
+    assert parts_of(api.request_for(source, given)) == [
+        *[("one", *FILE_PART), ("many", *FILE_PART), ("many", None, None, b"word")],
+        ("meta", None, "application/json", b'{"text":"t"}'),
+    ]
+
+
+def test_a_part_that_is_not_listed_takes_a_file(api):
+    source = with_body({**record(a=STRING), "additionalProperties": BINARY}, MULTIPART)
+    assert parts_of(api.request_for(source, {"more": FILE})) == [("more", *FILE_PART)]

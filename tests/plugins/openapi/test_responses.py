@@ -86,7 +86,7 @@ def test_paging_reaches_the_model_as_arguments(api):
     [
         (307, [("POST", b"{}"), ("POST", b"{}")], False),
         (303, [("POST", b"{}"), ("GET", b"")], False),
-        (302, [("POST", b"{}")], False),
+        (302, [("POST", b"{}")], True),
         (301, [("POST", b"{}")], True),
     ],
 )
@@ -94,6 +94,32 @@ def test_a_write_goes_on_only_where_the_api_says_that_it_did_nothing(api, status
     api.reply(status, location="/other")
     assert api.call(with_body(record(a=STRING))).get("isError", False) is is_error
     assert [(each.method, each.body) for each in api.sent] == sent
+
+
+@pytest.mark.parametrize("method", ["post", "put", "delete"])
+@pytest.mark.parametrize(
+    ("status", "location", "then"),
+    [
+        (302, "/elsewhere", None),
+        (303, "http://127.0.0.1:9/", None),  # another origin, so it is not followed
+        (303, "/users/sign_in?next=/things", (200, {"message": "Who are you?"}, {})),
+        (303, "/", (200, b"<form>", {"content-type": "text/html"})),
+        (307, "/welcome", (200, b"<form>", {"content-type": "text/html"})),
+        (303, "/things/1", (404, b"", {})),
+    ],
+)
+def test_a_write_that_is_sent_elsewhere_does_not_count_as_done(api, method, status, location, then):
+    api.reply(status, location=location)
+    api.replies.append(then)
+    result = api.call(document(method=method))
+    assert result.get("isError") and "may not have acted" in text_of(result)
+
+
+@pytest.mark.parametrize(("location", "is_error"), [("/authors/1", False), ("/login", True)])
+def test_a_redirect_that_the_document_promises_is_a_result(api, location, is_error):
+    api.reply(302, location=location)
+    result = api.call(document(method="post", responses={"302": {"description": "Made."}}))
+    assert result.get("isError", False) is is_error and location in text_of(result)
 
 
 def test_redirects_end(api):
@@ -109,15 +135,7 @@ def test_a_write_that_is_dropped_is_not_repeated(api):
 
 
 def test_a_slow_trickle_times_out(api):
-    def trickle(handler):
-        handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
-        while not api.ended.wait(0.02):
-            try:
-                handler.wfile.write(b".")
-            except OSError:
-                return
-
-    api.replies.append(trickle)
+    api.replies.append(api.trickle)
     assert text_of(api.call(document(), timeout=0.2)) == "The API did not answer within 0.2 s."
 
 

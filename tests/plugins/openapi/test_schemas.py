@@ -59,6 +59,25 @@ def test_a_field(written, published):
     assert fields_of(with_body(record(x=written)))["x"] == published
 
 
+CHOICE = {**STRING, "enum": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"oneOf": [CHOICE, {"enum": [None]}], "nullable": True},
+        {"oneOf": [CHOICE, {"const": None}]},
+        {"anyOf": [CHOICE, {"type": ["null"]}]},
+        {"anyOf": [CHOICE, {**STRING, "nullable": True, "enum": [None]}]},
+        {**STRING, "oneOf": [{"const": "a"}, {"const": "b"}, {"enum": [None]}]},
+        {"anyOf": [STRING, NULL], "enum": ["a", "b"]},
+    ],
+)
+def test_a_nullable_enum_keeps_its_choices(written):
+    assert fields_of(with_body(record(x=written)))["x"] == {"anyOf": [CHOICE, NULL]}
+    assert fields_of(document(parameter("x", schema=written)))["x"] == CHOICE
+
+
 def test_null_is_offered_only_where_it_can_be_sent():
     assert fields_of(document(parameter("q", schema={"anyOf": [STRING, NULL]}))) == {"q": STRING}
 
