@@ -72,7 +72,7 @@ class Meaning:
         given = [
             (parameter, value) for parameter, value in self.parameters if parameter["in"] == place
         ]
-        return _as_texts({p["name"]: _styled(value, p) for p, value in given}) or {}
+        return _as_texts({p["name"]: _styled(value, p) for p, value in given})
 
     def _bodies(self, exchange, form):
         text = exchange["body"]
@@ -86,7 +86,7 @@ class Meaning:
             form = _parts_of(exchange)
         encodings = self.media.get("encoding", {})
         meant = {name: _styled(v, encodings.get(name, {})) for name, v in self.body.items()}
-        return _as_texts(meant) or {}, form
+        return _as_texts(meant), form
 
 
 def _has_field(document, schema, name):
@@ -107,12 +107,11 @@ def _styled(value, encoding):
 
 
 def _as_texts(value):
-    """All that a form can say of a value: no types, and nothing of an empty object or list."""
+    """All that a form can say of a value, which is no types."""
     if isinstance(value, dict):
-        texts = {key: _as_texts(member) for key, member in value.items()}
-        return {key: text for key, text in texts.items() if text is not None} or None
+        return {key: _as_texts(member) for key, member in value.items()}
     if isinstance(value, list):
-        return [text for text in map(_as_texts, value) if text is not None] or None
+        return list(map(_as_texts, value))
     return value if isinstance(value, str) else json.dumps(value)
 
 

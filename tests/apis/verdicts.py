@@ -17,7 +17,7 @@ VERDICTS = {
     "accepted": "Accepted",
     "cut": "The depth cut: a part that the tool leaves open was filled in wrongly",
     "rule": "mcpkit: the tool's schema leaves out a rule, such as one field or another",
-    "empty": "The format: a form cannot hold an empty object",
+    "empty": "The format: a query or form cannot hold an empty object, so the call is refused",
     "ambiguous": "The document: a path's `oneOf` integer or string, and digits are both",
     "invented": "Prism: it misses the fields of an optional object that was not sent",
     "brackets": "Prism: it cannot read `deepObject` for a list of objects, or under `anyOf`",
@@ -41,6 +41,8 @@ def survey(name, seed, sample=None, served=None):
 
 
 def _judged(document, call, forms):
+    if not call["exchanges"] and "an empty list or object" in call["result"]:
+        return {"verdict": "empty" if _has_empty(call["arguments"]) else "unsent", "fits": False}
     if len(call["exchanges"]) != 1:
         return {"verdict": "unsent", "fits": False}
     exchange, meaning = call["exchanges"][0], Meaning(document, call)
@@ -54,6 +56,11 @@ def _judged(document, call, forms):
     else:
         verdict = _of_a_good_request(exchange, meaning)
     return {"verdict": verdict, "fits": not misfits}
+
+
+def _has_empty(value):
+    members = value.values() if isinstance(value, dict) else value
+    return any(not m or _has_empty(m) for m in members if isinstance(m, (dict, list)))
 
 
 def _misfits(document, call, meaning):
@@ -110,8 +117,6 @@ def _of_a_good_request(exchange, meaning):
     violations = [v for v in answer.get("validation", ()) if v["severity"] == "Error"]
     if "Cannot deserialize JSON object array" in answer.get("detail", ""):
         return "brackets"
-    if meaning.body and not exchange["body"]:
-        return "empty"
     sent = {"body": meaning.body, "query": {p["name"]: value for p, value in meaning.parameters}}
     if violations and all(v["location"][0] == "path" and v["code"] == "oneOf" for v in violations):
         return "ambiguous"
