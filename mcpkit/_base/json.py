@@ -42,6 +42,22 @@ encode = _encoder(ensure_ascii=True)
 encode_readable = _encoder(ensure_ascii=False)
 
 
+def encode_table(columns: dict[str, list[Any]]) -> str:
+    """Give what `encode_readable` gives for a table's rows, in half its time.
+
+    That would write each key anew for each row. All the values in a column must be of one type.
+    """
+    quote = json.encoder.encode_basestring
+    count = len(next(iter(columns.values())))
+    cells: list[Any] = [None] * (count * len(columns))
+    for place, column in enumerate(columns.values()):
+        write = quote if type(column[0]) is str else encode_readable
+        is_number = type(column[0]) in (int, float)  # Python writes these as JSON does
+        cells[place :: len(columns)] = column if is_number else map(write, column)
+    row = ",".join(f"{quote(key).replace('%', '%%')}:%s" for key in columns)
+    return "[" + ",".join([f"{{{row}}}"] * count) % tuple(cells) + "]"
+
+
 def decode(text: str, max_depth: int = MAX_DEPTH) -> Any:
     try:
         # What `decode` does, without its two searches for white space.

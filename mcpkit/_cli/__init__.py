@@ -26,7 +26,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if targets and targets[0] not in COMMANDS and not _has_flags(words):
             from mcpkit._cli.target import Command  # what a host starts: it waits for no parser
-            from mcpkit._stdio.streams import claim_wire
+            from mcpkit._stdio.serving import claim_wire
 
             claim_wire()  # before the user's code can print
             return Command(targets).start() or 0

@@ -17,7 +17,7 @@ from mcpkit._cli.server import combined
 from mcpkit._cli.target import Command
 from mcpkit._server import environment
 from mcpkit._server.server import Server
-from mcpkit._stdio.streams import claim_wire
+from mcpkit._stdio.serving import claim_wire
 
 #: The modules of the commands that are not in `commands/` under their own name.
 _ELSEWHERE = {

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
-from inspect import isawaitable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -292,7 +291,7 @@ def _cursor_of(component: BaseComponent) -> str:
 
 
 def _verdict(answer: object) -> bool:
-    if answer is not True and isawaitable(answer):  # which would count as a yes
+    if answer is not True and isinstance(answer, Awaitable):  # which would count as a yes
         getattr(answer, "close", lambda: None)()
         raise TypeError("a filter must be sync; await in middleware, and use request.state")
     return bool(answer)

@@ -11,7 +11,6 @@ from mcpkit._features.component import BaseComponent, Options
 from mcpkit._features.service import Service
 from mcpkit._functions.calling import arounds_for, call_function, options_for, place_of
 from mcpkit._functions.function import Function
-from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.codec import ConversionState
 from mcpkit._schema.compiler import Compiler
@@ -116,9 +115,6 @@ async def complete(service: Service, exchange: Exchange) -> JSON:
         case {"argument": {"name": str(argument), "value": str(typed)}}:
             return {"completion": await component.complete(exchange, argument, typed, others)}
     raise ProtocolError(INVALID_PARAMS, "argument must have a name and a value")
-
-
-METHODS = {"completion/complete": Method(complete)}
 
 
 def _as_texts(values: Iterable[Any] | None) -> list[str]:

@@ -8,10 +8,9 @@ from mcpkit._base.json import JSON, without_none
 from mcpkit._features.component import BaseComponent
 from mcpkit._features.service import Service
 from mcpkit._features.subscriptions import listen_in_session
-from mcpkit._protocol.adapt import adapt_definition
 from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
-from mcpkit._protocol.revisions import SUPPORTED, Revision
+from mcpkit._protocol.revisions import SUPPORTED, Revision, adapt_definition
 
 
 async def initialize(service: Service, exchange: Exchange) -> JSON:

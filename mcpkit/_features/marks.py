@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
-from types import MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from mcpkit._base.errors import DefinitionError
-from mcpkit._features.completion import CompletableOptions
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.prompts import Prompt
-from mcpkit._features.resources import Resource, ResourceOptions
 from mcpkit._features.tools import Tool, ToolOptions
 from mcpkit._schema.compiler import SchemaConfig
 from mcpkit._schema.signature import Signature
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from mcpkit._features.completion import CompletableOptions
+    from mcpkit._features.resources import ResourceOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,6 +71,8 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
 
 def resource(uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
     """Mark a function as the resource at `uri`, which may be a template."""
+    from mcpkit._features.resources import Resource
+
     return _mark(Resource, with_uri(uri, options), None)  # type: ignore[no-any-return]
 
 
@@ -81,6 +82,8 @@ def prompt(function: F, /, **options: Unpack[CompletableOptions]) -> F: ...
 def prompt(**options: Unpack[CompletableOptions]) -> Callable[[F], F]: ...
 def prompt(function: Any = None, /, **options: Unpack[CompletableOptions]) -> Any:
     """Mark a function as a prompt. It is returned unchanged."""
+    from mcpkit._features.prompts import Prompt
+
     return _mark(Prompt, options, function)
 
 
@@ -88,8 +91,19 @@ def marks_of(value: Any) -> tuple[BaseComponent, ...]:
     """Read without running any of the value's code, since a proxy may answer to any name."""
     while type(value) in (staticmethod, classmethod, MethodType):
         value = value.__func__
-    marks = inspect.getattr_static(value, _MARKS, ()) if callable(value) else ()
+    if not callable(value):
+        return ()
+    holders = value.__mro__ if issubclass(type(value), type) else (value, *type(value).__mro__)
+    marks: object = next(filter(None, map(_own_marks, holders)), ())
     return marks if isinstance(marks, tuple) else ()
+
+
+def _own_marks(value: object) -> object:
+    base: Any = type if issubclass(type(value), type) else object
+    try:
+        return base.__getattribute__(value, "__dict__").get(_MARKS)
+    except Exception:  # it has no attributes, or is a proxy that is bound to nothing yet
+        return None
 
 
 def marked_in(source: Any, config: SchemaConfig) -> Iterator[BaseComponent]:
@@ -104,7 +118,7 @@ def marked_in(source: Any, config: SchemaConfig) -> Iterator[BaseComponent]:
         members = {k: v for cls in reversed(owner.__mro__) for k, v in vars(cls).items()}
         members.update({} if owner is source else getattr(source, "__dict__", {}))
         marked = {name: member for name, member in members.items() if marks_of(member)}
-        if owner is source and any(map(inspect.isfunction, marked.values())):
+        if owner is source and FunctionType in map(type, marked.values()):
             raise DefinitionError(f"{owner.__name__} is a class; give an instance of it")
         found = [getattr(source, name) for name in marked]
     for function in found:

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.json import JSON, without_none
 from mcpkit._features.completion import Completable, CompletableOptions
-from mcpkit._features.discovery import list_method
 from mcpkit._features.service import Service
 from mcpkit._functions.content import messages_of
-from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 
 if TYPE_CHECKING:
@@ -51,9 +49,3 @@ async def get_prompt(service: Service, exchange: Exchange) -> JSON:
         "prompt", exchange.text("name"), "prompts"
     )
     return await with_answers(service, exchange, prompt.get, prompt.replays(exchange))
-
-
-METHODS = {
-    "prompts/list": list_method("prompts", "prompts"),
-    "prompts/get": Method(get_prompt, named_by="name"),
-}

@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Any
 from mcpkit._base.errors import INVALID_PARAMS, DefinitionError, ProtocolError
 from mcpkit._base.json import JSON, encode_readable
 from mcpkit._features.completion import Completable, CompletableOptions
-from mcpkit._features.discovery import list_method
 from mcpkit._features.service import Service
 from mcpkit._features.uri_template import UriTemplate
 from mcpkit._functions.content import as_list, as_resource_contents, resource_contents
 from mcpkit._functions.results import HintFilter, dump
-from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment
 from mcpkit._schema.problems import preview
@@ -141,10 +139,3 @@ async def read_resource(service: Service, exchange: Exchange) -> JSON:
     return await with_answers(
         service, exchange, attempt, bool(found and found[0].replays(exchange))
     )
-
-
-METHODS = {
-    "resources/list": list_method("resources", "resources"),
-    "resources/templates/list": list_method("templates", "resourceTemplates"),
-    "resources/read": Method(read_resource, named_by="uri", cacheable=True),
-}

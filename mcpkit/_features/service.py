@@ -14,9 +14,9 @@ from mcpkit._features.catalogue import Catalogue
 from mcpkit._features.changes import Changes
 from mcpkit._features.component import BaseComponent
 from mcpkit._functions.function import Function, Provider
-from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.dispatch import LARGE_RESULT, Dispatcher, Method
 from mcpkit._protocol.exchange import Exchange
+from mcpkit._protocol.request import Authenticator
 from mcpkit._protocol.runtime import ServerRuntime, Settings, starting_runtime
 from mcpkit._protocol.signing import Signer
 from mcpkit._runtime import files

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 import re
-from collections.abc import Callable, Collection, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.errors import Cancelled, DefinitionError, MissingScopes, ToolError
-from mcpkit._base.json import JSON, copy
+from mcpkit._base.json import JSON, copy, encode
 from mcpkit._features.component import BaseComponent, Options
-from mcpkit._features.discovery import list_method
-from mcpkit._features.header_parameters import header_parameters
 from mcpkit._features.service import Hook, Service
 from mcpkit._functions.calling import (
     arounds_for,
@@ -24,7 +21,6 @@ from mcpkit._functions.calling import (
 from mcpkit._functions.content import HINTS
 from mcpkit._functions.context import Context
 from mcpkit._functions.results import Renderer, error_result
-from mcpkit._protocol.dispatch import Method
 from mcpkit._protocol.exchange import Exchange
 from mcpkit._protocol.failures import explain
 from mcpkit._protocol.request import scope_set
@@ -32,6 +28,7 @@ from mcpkit._schema.codec import ConversionState
 from mcpkit._schema.compiler import Compiler
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Record
+from mcpkit._schema.signature import ASYNC_GENERATOR
 
 if TYPE_CHECKING:
     from mcpkit._functions.questions.conversation import Conversation
@@ -121,7 +118,7 @@ class Tool(BaseComponent):
         )
 
     def _check_tool(self) -> None:
-        if inspect.isasyncgenfunction(self.signature.core):
+        if self.signature.has_flag(ASYNC_GENERATOR):
             raise DefinitionError("a tool cannot stream; return a list, and report progress")
         timeout = self.options.get("timeout", 1)
         if not isinstance(timeout, (int, float)) or not timeout > 0:
@@ -278,7 +275,25 @@ async def _intercept(
     return await tool.call(exchange, options, conversation)
 
 
-METHODS = {
-    "tools/list": list_method("tools", "tools"),
-    "tools/call": Method(call_tool, named_by="name"),
-}
+def header_parameters(schema: JSON) -> dict[str, tuple[str, ...]]:
+    """The path in the arguments for each header that mirrors one. Clients drop a tool that errs."""
+    mentions = encode(schema).count('"x-mcp-header":')
+    found: dict[str, tuple[str, ...]] = {}
+    for path, field in _properties(schema, ()) if mentions else ():
+        if (header := field.get("x-mcp-header")) is None:
+            continue
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", str(header), re.ASCII):
+            raise DefinitionError(f"parameter {path[-1]!r}: {header!r} is no header name")
+        if field.get("type") not in ("string", "integer", "boolean"):
+            raise DefinitionError(f"parameter {path[-1]!r}: a header needs a str, int or bool")
+        found[header.lower()] = path
+    if len(found) < mentions:
+        raise DefinitionError("each header needs its own name, and no list or union above it")
+    return found
+
+
+def _properties(schema: JSON, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], JSON]]:
+    for key, field in schema.get("properties", {}).items():
+        if isinstance(field, dict):
+            yield (*path, key), field
+            yield from _properties(field, (*path, key))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from contextvars import copy_context
-from inspect import isawaitable
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -111,7 +110,7 @@ def call_function(
             if type(value) not in _FINAL_TYPES:
                 if type(value) is GeneratorType:  # its body has yet to run
                     value = run.call(list, value)
-                elif isawaitable(value):
+                elif isinstance(value, Awaitable):
                     value = await (value if run.place == "loop" else _finish_on_loop(value, run))
         except BaseException as error:
             if run.is_in_forked_child:

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from inspect import Parameter, isasyncgenfunction
 from typing import Any, TypeVar
 
 from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName
@@ -17,10 +16,17 @@ from mcpkit._schema.codec import MISSING
 from mcpkit._schema.compiler import Compiler
 from mcpkit._schema.docstrings import split_docstring
 from mcpkit._schema.hints import Scope, peel_optional
-from mcpkit._schema.injection import refuse_injection
-from mcpkit._schema.metadata import Confinement, FieldMetadata, is_field
+from mcpkit._schema.metadata import Confinement, FieldMetadata, is_field, refuse_injection
 from mcpkit._schema.records import Member
-from mcpkit._schema.signature import Signature
+from mcpkit._schema.signature import (
+    ASYNC_GENERATOR,
+    EMPTY,
+    POSITIONAL_ONLY,
+    VAR_KEYWORD,
+    VAR_POSITIONAL,
+    Parameter,
+    Signature,
+)
 
 _PLAIN_HINTS = (str, int, float, bool)
 C = TypeVar("C", bound=type)
@@ -119,8 +125,8 @@ class Provider:
         self.function = Function(Signature(provider), final, (*chain, self.key))
         name = self.function.signature.name
         for parameter in self.function.given:
-            is_variadic = parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-            if parameter.default is Parameter.empty and not is_variadic:
+            is_variadic = parameter.kind in (VAR_POSITIONAL, VAR_KEYWORD)
+            if parameter.default is EMPTY and not is_variadic:
                 raise DefinitionError(
                     f"the provider {name} has no value for {parameter.name!r}; "
                     "give it a default, a Depends or the hint Context"
@@ -145,7 +151,7 @@ class Function:
         self.injected: dict[str, Provider | None] = {}
         #: The settings classes that it or its providers take.
         self.settings: list[type] = []
-        self._positional = [p for p in signature.parameters if p.kind is Parameter.POSITIONAL_ONLY]
+        self._positional = [p for p in signature.parameters if p.kind == POSITIONAL_ONLY]
         #: Makes the value of each parameter that is not offered, where Python would not.
         self._hidden_defaults: dict[str, Callable[[], Any]] = {}
         self.needs_binding = bool(self._positional)
@@ -165,8 +171,8 @@ class Function:
     def for_callback(cls, callback: Callable[..., Any], count: int) -> Function:
         """A function whose first `count` parameters are filled by position, whatever the hints."""
         signature = Signature(callback)
-        leading = signature.parameters[:count]
-        signature.parameters[:count] = [p.replace(annotation=Any) for p in leading]
+        for parameter in signature.parameters[:count]:
+            parameter.annotation = Any
         with blamed_on(signature):
             return cls(signature, final=True)
 
@@ -176,16 +182,16 @@ class Function:
 
     @property
     def is_async_provider(self) -> bool:
-        return self.signature.is_async or isasyncgenfunction(self.signature.core)
+        return self.signature.is_async or self.signature.has_flag(ASYNC_GENERATOR)
 
     @property
     def takes_any_keyword(self) -> bool:
-        return any(parameter.kind is Parameter.VAR_KEYWORD for parameter in self.given)
+        return any(parameter.kind == VAR_KEYWORD for parameter in self.given)
 
     def _classify(self, parameter: Parameter, final: bool, chain: tuple[Any, ...]) -> None:
         if type(parameter.default).__name__ in ("Depends", "_Depends"):  # ours or a peer's
             raise DefinitionError("write it as Annotated[T, Depends(provider)], from mcpkit")
-        if parameter.default is not Parameter.empty and chain:  # a provider would get the mark
+        if parameter.default is not EMPTY and chain:  # a provider would get the mark
             refuse_injection([parameter.default])
         if parameter.annotation in _PLAIN_HINTS:
             self.given.append(parameter)
@@ -194,12 +200,12 @@ class Function:
             hint, _, markers, _ = peel_optional(parameter.annotation, self.signature.scope)
         except UnresolvedName:
             found = _injection_behind(parameter.annotation, self.signature.scope, final)
-            if found is None and not (chain and parameter.default is not Parameter.empty):
+            if found is None and not (chain and parameter.default is not EMPTY):
                 raise
             hint, markers = found or (None, [])
         if any(marker is Depends for marker in markers):
             raise DefinitionError("Depends needs its provider: Annotated[T, Depends(provider)]")
-        if parameter.name == "ctx" and parameter.annotation is Parameter.empty:
+        if parameter.name == "ctx" and parameter.annotation is EMPTY:
             raise DefinitionError("write `ctx: Context` to get the context, or give another hint")
         depends = [marker for marker in markers if isinstance(marker, Depends)]
         if depends or is_settings_class(hint):
@@ -221,20 +227,18 @@ class Function:
         text, texts = split_docstring(signature.docstring, signature.all_names)
         members = []
         for parameter in self.given:
-            if parameter.kind is Parameter.VAR_KEYWORD and (
-                open_ended or len(signature.parameters) > 1
-            ):
+            if parameter.kind == VAR_KEYWORD and (open_ended or len(signature.parameters) > 1):
                 continue
             try:
-                if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+                if parameter.kind in (VAR_POSITIONAL, VAR_KEYWORD):
                     raise DefinitionError(
                         "*args and **kwargs have no schema; use a list or a dict parameter, "
                         "and functools.wraps in a decorator"
                     )
-                required = parameter.default is Parameter.empty
+                required = parameter.default is EMPTY
                 member = compiler.member(
                     parameter.name,
-                    Any if parameter.annotation is Parameter.empty else parameter.annotation,
+                    Any if parameter.annotation is EMPTY else parameter.annotation,
                     signature.scope,
                     MISSING if required else parameter.default,
                     required,
@@ -253,7 +257,7 @@ class Function:
     def _leave_at_default(self, parameter: Parameter) -> bool:
         """For a parameter that is not offered. False if it has no default."""
         if not is_field(parameter.default):
-            return parameter.default is not Parameter.empty
+            return parameter.default is not EMPTY
         if make_default := FieldMetadata([parameter.default]).make_default:
             self._hidden_defaults[parameter.name], self.needs_binding = make_default, True
         return bool(make_default)

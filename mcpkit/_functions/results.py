@@ -6,7 +6,6 @@ import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from inspect import Parameter
 from typing import Any, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError, UnresolvedName
@@ -20,7 +19,10 @@ from mcpkit._schema.containers import Array
 from mcpkit._schema.foreign import as_plain, family_of, is_attachment
 from mcpkit._schema.hints import Scope, is_union, peel, special_name
 from mcpkit._schema.problems import Invalid
-from mcpkit._schema.signature import Signature
+from mcpkit._schema.signature import (
+    EMPTY,
+    Signature,
+)
 from mcpkit._schema.unions import union
 
 _PEERS_CONTENT = ("Content", "Image", "Audio", "EmbeddedResource", "ResourceLink", "ToolResult")
@@ -72,7 +74,7 @@ class HintFilter(Wrapper):
     def _data_codecs(self, compiler: Compiler, hint: Any, scope: Scope) -> Iterator[Codec]:
         """Compile the parts of a hint that are not content, as in `list[User | Image]`."""
         for leaf, home in _leaves(hint, scope):
-            if leaf is Parameter.empty:
+            if leaf is EMPTY:
                 yield self.inner
             elif not _is_content(leaf, home, self._config):
                 yield compiler.compile(leaf, home)
@@ -149,7 +151,7 @@ class Renderer:
         hint = _awaited(hint, scope)
         scoped = list(_leaves(hint, scope))
         leaves = [leaf for leaf, _ in scoped]
-        if any(leaf is Parameter.empty or _is_content(leaf, home, config) for leaf, home in scoped):
+        if any(leaf is EMPTY or _is_content(leaf, home, config) for leaf, home in scoped):
             if forced:
                 raise DefinitionError("structured_output needs a hint that is not content")
             return
@@ -174,8 +176,13 @@ class Renderer:
                 "content": [{"type": "text", "text": value}] if is_text else self._blocks(value)
             }
         attached: Attachments = {}
-        dumped = value if type(value) is self._codec.exact else dump(self._codec, value, attached)
-        text = encode_readable(dumped)
+        text = self._codec.encode_in_bulk(value) if type(value) is list else None
+        if text:  # a copy, as the function may change its list before the reply is written
+            dumped = value.copy()
+        else:
+            is_ready = type(value) is self._codec.exact
+            dumped = value if is_ready else dump(self._codec, value, attached)
+            text = encode_readable(dumped)
         structured = {"result": dumped} if self._is_wrapped else dumped
         if dumped is None or type(value) is str:
             return {"content": self._blocks(dumped), "structuredContent": structured}

@@ -19,13 +19,13 @@ from mcpkit._http.origins import Access, OriginGuard, is_from_this_machine, pref
 from mcpkit._http.reply import Reply
 from mcpkit._http.request import HttpRequest
 from mcpkit._http.sessions import NOT_STICKY, SESSION_HEADER, HttpSession, Sessions
-from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.dispatch import parse
 from mcpkit._protocol.in_process import InProcessChannel
 from mcpkit._protocol.jsonrpc import Unreadable, count_requests, is_id
+from mcpkit._protocol.request import Authenticator
 from mcpkit._protocol.revisions import REVISIONS, unsupported_version
 from mcpkit._protocol.runtime import ServerRuntime
-from mcpkit._runtime.admission import Ticket
+from mcpkit._runtime.lifecycle import Ticket
 
 _ENDPOINTS = ("/mcp", "/mcp/", "/", "")
 #: For an upload that came when there was no room. What could make room is short, and comes at once.

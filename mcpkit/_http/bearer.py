@@ -8,8 +8,7 @@ from urllib.parse import quote, urlsplit
 from mcpkit._base.json import encode, without_none
 from mcpkit._base.log import log
 from mcpkit._http.asgi import Refusal
-from mcpkit._protocol.authenticator import Authenticator
-from mcpkit._protocol.request import Principal
+from mcpkit._protocol.request import Authenticator, Principal
 from mcpkit._runtime.threads import ThreadPool
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"

@@ -18,13 +18,12 @@ from mcpkit._base.errors import (
 from mcpkit._base.json import JSON, NotJSON, TooDeep, decode, encode, mend_surrogates
 from mcpkit._base.log import log
 from mcpkit._protocol.access import AccessEntry, write_line
-from mcpkit._protocol.adapt import adapt_result
 from mcpkit._protocol.exchange import SOURCE, Channel, Exchange
 from mcpkit._protocol.failures import as_protocol_error
 from mcpkit._protocol.jsonrpc import StructuredResult, Unreadable, error_text, is_id, over_limit
 from mcpkit._protocol.middleware import MiddlewareChain
 from mcpkit._protocol.request import Directory
-from mcpkit._protocol.revisions import SERVER_KEY, incomplete_meta
+from mcpkit._protocol.revisions import SERVER_KEY, adapt_result, incomplete_meta
 from mcpkit._protocol.runtime import Settings
 from mcpkit._protocol.session import Session
 from mcpkit._protocol.signing import Signer
@@ -185,15 +184,16 @@ def parse(data: bytes, max_depth: int) -> Any:
 
 
 def _result_text(id: str | int, result: JSON) -> str:
-    if type(result) is StructuredResult and result.encoded.isascii():
-        text = encode_basestring_ascii(result["content"][0]["text"])
-        body = f'{{"content":[{{"type":"text","text":{text}}}],"structuredContent":{result.encoded}'
-        rest = {field: result[field] for field in list(result)[2:]} if len(result) > 2 else None
-        body += f",{encode(rest)[1:]}" if rest else "}"
-    else:
-        body = encode(result)
-    written_id = id if type(id) is int else encode(id)
-    return mend_surrogates(f'{{"jsonrpc":"2.0","id":{written_id},"result":{body}}}')
+    head = f'{{"jsonrpc":"2.0","id":{id if type(id) is int else mend_surrogates(encode(id))}'
+    if type(result) is not StructuredResult or not result.encoded.isascii():
+        return f'{head},"result":{mend_surrogates(encode(result))}}}'
+    text = encode_basestring_ascii(result["content"][0]["text"])
+    rest = {field: result[field] for field in list(result)[2:]} if len(result) > 2 else None
+    end = f",{mend_surrogates(encode(rest))[1:]}" if rest else "}"
+    return (
+        f'{head},"result":{{"content":[{{"type":"text","text":{text}}}],'
+        f'"structuredContent":{result.encoded}{end}}}'
+    )
 
 
 def refuse(error: Unreadable, session: Session, channel: Channel) -> None:

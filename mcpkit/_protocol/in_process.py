@@ -13,7 +13,7 @@ from mcpkit._base.log import log
 from mcpkit._protocol.exchange import Channel
 from mcpkit._protocol.request import Principal
 from mcpkit._protocol.runtime import ServerRuntime
-from mcpkit._runtime.admission import Admission
+from mcpkit._runtime.lifecycle import Admission
 from mcpkit._runtime.pending import Pending
 
 

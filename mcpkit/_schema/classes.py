@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 import sys
 from collections.abc import Iterator
@@ -150,7 +149,8 @@ def is_typeddict(cls: Any) -> bool:
 
 def _own_annotations(cls: Any) -> dict[str, Any]:
     if sys.version_info < (3, 14):  # where typing_extensions adds only the time to import it
-        return inspect.get_annotations(cls)
+        own = vars(cls).get("__annotations__")
+        return own if isinstance(own, dict) else {}
     from typing_extensions import Format, get_annotations
 
     return get_annotations(cls, format=Format.FORWARDREF)

@@ -89,6 +89,10 @@ class Codec:
         """True only if all would load and dump as themselves. It checks in bulk, at C speed."""
         return self.exact is not None and set(map(type, values)) <= {self.exact}
 
+    def encode_in_bulk(self, value: Any) -> str | None:
+        """Give the JSON text of a value that needs no conversion, if there is a quick way."""
+        return None
+
     def tags(self) -> dict[str, list[Any]]:
         """For an object: the keys that take fixed values, by which a union can tell it."""
         return {}

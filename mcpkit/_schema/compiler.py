@@ -34,9 +34,15 @@ from mcpkit._schema.hints import (
     peel_optional,
     special_name,
 )
-from mcpkit._schema.injection import refuse_injection
 from mcpkit._schema.libraries import is_orm_model
-from mcpkit._schema.metadata import Confinement, FieldMetadata, Secret, holds_secret, is_field
+from mcpkit._schema.metadata import (
+    Confinement,
+    FieldMetadata,
+    Secret,
+    holds_secret,
+    is_field,
+    refuse_injection,
+)
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Member, Record
 from mcpkit._schema.scalars import NULL, SCALARS, STRING, TYPE_NAMES, wire_value

@@ -7,7 +7,7 @@ from itertools import repeat
 from typing import Any
 
 from mcpkit._base.errors import DefinitionError
-from mcpkit._base.json import JSON, encode
+from mcpkit._base.json import JSON, encode, encode_table
 from mcpkit._schema.codec import Codec, ConversionState
 from mcpkit._schema.foreign import Labelled, as_items, as_labelled, label_text
 from mcpkit._schema.libraries import named_items
@@ -91,6 +91,11 @@ class Array(Codec):
         if len(items) >= _WORTH_CHECKING_IN_BULK and self.item.leaves_unchanged(items):
             return items
         return _convert_all(range(len(items)), repeat(self.item.dump), items, state)
+
+    def encode_in_bulk(self, value: Any) -> str | None:
+        is_long = type(value) is list and len(value) >= _WORTH_CHECKING_IN_BULK
+        columns_of = getattr(self.item, "columns_of", None) if is_long else None
+        return encode_table(columns) if columns_of and (columns := columns_of(value)) else None
 
 
 class FixedArray(Codec):

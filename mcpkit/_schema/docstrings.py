@@ -1,7 +1,8 @@
 """Splitting a docstring into its description and what it says of each parameter.
 
 `docstring_parser` reads the entries. It is shown the parameter section alone, because it drops
-whatever prose it does not expect, and the description must keep every other word.
+whatever prose it does not expect, and the description must keep every other word. Importing it
+takes a tenth of a server's start, so the commonest form, lines of `name: text`, is read here.
 """
 
 from __future__ import annotations
@@ -9,10 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from functools import cache
-from inspect import cleandoc
 from typing import Any
-
-from docstring_parser import ParseError, epydoc, google, numpydoc, rest
 
 _TITLES = {"args", "arguments", "parameters", "params"}
 _TITLES |= {f"{kind} {title}" for kind in ("keyword", "other") for title in _TITLES}
@@ -27,7 +25,7 @@ def split_docstring(
     text: str | None, names: Collection[str], *, of_class: bool = False
 ) -> tuple[str, dict[str, str]]:
     """The description, and the text for each documented name, whether in `names` or not."""
-    lines = cleandoc(text or "").splitlines()
+    lines = _dedented((text or "").expandtabs().splitlines())
     kept: list[str] = []
     described: dict[str, str] = {}
     at = 0
@@ -47,6 +45,12 @@ def split_docstring(
                 end += 1
         at = end
     return "\n".join(kept).strip(), described
+
+
+def _dedented(lines: list[str]) -> list[str]:
+    """Take the common margin off all lines but the first, which follows the quotes."""
+    margin = min([_indent(line) for line in lines[1:] if line.strip()], default=0)
+    return [line[margin:] if at else line.lstrip() for at, line in enumerate(lines)]
 
 
 def _section_at(lines: list[str], at: int, of_class: bool) -> Section | None:
@@ -122,6 +126,8 @@ def _tagged_entry(lines: list[str], at: int, of_class: bool) -> Section | None:
 
 @cache
 def _parser(style: str) -> Callable[[str], Any]:
+    from docstring_parser import epydoc, google, numpydoc, rest
+
     if style == "google":
         return google.GoogleParser().parse
     if style == "numpydoc":
@@ -133,6 +139,10 @@ def _read_entries(style: str, text: str, names: Collection[str]) -> list[tuple[s
     """Each name with its words, or None if this is no list of parameters after all."""
     if text.startswith(("\n:type", "\n@type")):
         return []
+    if style == "google" and (plain := _plain_entries(text.splitlines()[2:])):
+        return plain
+    from docstring_parser import ParseError
+
     try:
         parameters = _parser(style)(text).params
     except ParseError:
@@ -148,6 +158,26 @@ def _read_entries(style: str, text: str, names: Collection[str]) -> list[tuple[s
         if is_indented or any(p.type_name for p in strays):
             return None
     return entries if entries and all(name.isidentifier() for name, _ in entries) else None
+
+
+def _plain_entries(lines: list[str]) -> list[tuple[str, str]] | None:
+    """Read lines of `name: text` or `name (type): text`, with any further lines of each text."""
+    entries: list[tuple[str, list[str]]] = []
+    margin = _indent(lines[0]) if lines else 0
+    for line in lines:
+        if entries and (_indent(line) > margin or not line.strip()):
+            entries[-1][1].append(line)
+            continue
+        head, _, words = line[margin:].partition(": ")
+        name, _, kind = head.partition(" (")
+        is_plain = name.isidentifier() and words.strip() and (not kind or kind.endswith(")"))
+        if not is_plain or ":" in kind or _indent(line) < margin:
+            return None
+        entries.append((name, [words]))
+    return [
+        (name, "\n".join(_dedented(words) if words[1:] else words).strip())
+        for name, words in entries
+    ]
 
 
 def _words(parameter: Any) -> str:

@@ -16,9 +16,8 @@ from mcpkit._schema.containers import as_mapping
 from mcpkit._schema.foreign import as_items
 from mcpkit._schema.from_schema import CodecBuilder, SchemaReader
 from mcpkit._schema.hints import Scope
-from mcpkit._schema.injection import refuse_injection
 from mcpkit._schema.libraries import for_a_view, is_orm_model, validate_rows
-from mcpkit._schema.metadata import Confinement, holds_secret
+from mcpkit._schema.metadata import Confinement, holds_secret, refuse_injection
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
 from mcpkit._schema.pydantic_dump import Dumper, nodes_of, with_gaps_as_none
 from mcpkit._schema.pydantic_names import SchemaBySettings, SchemaWithNames

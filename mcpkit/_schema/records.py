@@ -91,15 +91,19 @@ class Record(Codec):
         return {m.key: m.codec.schema["enum"] for m in self.members if "enum" in m.codec.schema}
 
     def leaves_unchanged(self, values: list[Any]) -> bool:
-        if self.cls or set(map(type, values)) != {dict}:
-            return False
+        return self.columns_of(values) is not None
+
+    def columns_of(self, rows: list[Any]) -> dict[str, list[Any]] | None:
+        """Give dicts as columns, if each has just the declared keys and needs no conversion."""
+        if self.cls or set(map(type, rows)) != {dict} or set(map(len, rows)) != {len(self.members)}:
+            return None
         try:
-            return set(map(len, values)) == {len(self.members)} and all(
-                m.key == m.name and m.codec.leaves_unchanged(list(map(itemgetter(m.key), values)))
-                for m in self.members
-            )
+            columns = {key: list(map(itemgetter(key), rows)) for key in rows[0]}
+            members = [self.by_key[key] for key in columns]
         except KeyError:
-            return False
+            return None
+        fits = (m.key == m.name and m.codec.leaves_unchanged(columns[m.key]) for m in members)
+        return columns if all(fits) else None
 
     def load(self, value: Any, state: ConversionState) -> Any:
         if type(value) is not dict:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Callable
 from functools import wraps
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar, cast
 
 from mcpkit._base.errors import DefinitionError
@@ -56,8 +55,10 @@ def naming_remedies(initialiser: F) -> F:
 def refuse_method(function: Any, kind: str) -> None:
     """In a class body there is no instance yet, so `self` would be asked of the model."""
     is_method = isinstance(function, classmethod)
-    plain = inspect.unwrap(function, stop=inspect.ismethod)
-    if inspect.isfunction(plain) and "." in plain.__qualname__.rpartition("<locals>.")[2]:
+    plain = function
+    while hasattr(plain, "__wrapped__") and not isinstance(plain, MethodType):
+        plain = plain.__wrapped__
+    if type(plain) is FunctionType and "." in plain.__qualname__.rpartition("<locals>.")[2]:
         code = plain.__code__
         is_method |= code.co_argcount > 0 and code.co_varnames[0] in ("self", "cls")
     if is_method:
@@ -119,12 +120,3 @@ def _refers_to(wrapper: object, code: CodeType) -> bool:
             and not (type(inner) is dict and inner.keys() & {"__builtins__", "__build_class__"})
         ]
     return False
-
-
-def takes(function: Callable[..., Any], count: int) -> bool:
-    """Whether it can be called with so many arguments."""
-    try:
-        inspect.signature(function).bind(*range(count))
-    except TypeError:
-        return False
-    return True

@@ -8,8 +8,7 @@ from argparse import Namespace
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.log import ACCESS_LOGGER, LOGGER
 from mcpkit._features.service import Service
-from mcpkit._protocol.authenticator import Authenticator
-from mcpkit._protocol.request import Component
+from mcpkit._protocol.request import Authenticator, Component
 from mcpkit._schema.problems import nearest
 from mcpkit._server.environment import blame, options_from_variables
 from mcpkit._server.targets import load_attribute

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
 from mcpkit._base.errors import DefinitionError
@@ -11,7 +10,13 @@ from mcpkit._base.json import JSON
 from mcpkit._schema.codec import ConversionState
 from mcpkit._schema.compiler import Compiler, SchemaConfig
 from mcpkit._schema.problems import Invalid, nearest
-from mcpkit._schema.signature import Signature
+from mcpkit._schema.signature import (
+    EMPTY,
+    VAR_KEYWORD,
+    VAR_POSITIONAL,
+    Parameter,
+    Signature,
+)
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -42,13 +47,13 @@ def checked_options(setup: Callable[..., Any], options: JSON) -> JSON:
     if signature.is_async:
         raise DefinitionError("setup must be a sync function; put async work in a lifespan")
     parameters = {parameter.name: parameter for parameter in signature.parameters[1:]}
-    takes_any = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
+    takes_any = any(p.kind == VAR_KEYWORD for p in parameters.values())
     for name in () if takes_any else options.keys() - parameters.keys():
         hint = nearest(name, parameters) or f"; its options: {', '.join(parameters) or 'none'}"
         raise DefinitionError(f"it has no option {name!r}{hint}")
     for name, parameter in parameters.items():
-        is_variadic = parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-        if name not in options and parameter.default is Parameter.empty and not is_variadic:
+        is_variadic = parameter.kind in (VAR_POSITIONAL, VAR_KEYWORD)
+        if name not in options and parameter.default is EMPTY and not is_variadic:
             raise DefinitionError(f"it needs the option {name!r}")
     return {
         name: _read(name, value, parameters[name], signature) if name in parameters else value
@@ -60,7 +65,7 @@ def _read(name: str, value: Any, parameter: Parameter, signature: Signature) -> 
     if not isinstance(value, str):
         return value
     hint = parameter.annotation
-    if hint is Parameter.empty:
+    if hint is EMPTY:
         hint = type(parameter.default) if type(parameter.default) in (int, float, bool) else str
     try:
         return (

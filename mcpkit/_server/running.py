@@ -158,7 +158,7 @@ def _set_up(
 
 def _claim_streams() -> None:
     """Take stdout before any warning or plugin, which might write to it."""
-    from mcpkit._stdio.streams import claim_wire
+    from mcpkit._stdio.serving import claim_wire
 
     claim_wire()
 

@@ -5,35 +5,36 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from inspect import isgeneratorfunction
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, MAX_DEPTH, without_none
-from mcpkit._features.completion import CompletableOptions
 from mcpkit._features.component import BaseComponent
 from mcpkit._features.marks import decorator, marked_in, marks_of, with_uri
 from mcpkit._features.methods import BUILT_IN
-from mcpkit._features.prompts import Prompt
-from mcpkit._features.resources import Resource, ResourceOptions
 from mcpkit._features.service import Hook, Service
 from mcpkit._features.tools import Tool, ToolOptions
 from mcpkit._functions.function import Depends, Function, Provider, blamed_on
-from mcpkit._protocol.authenticator import Authenticator
 from mcpkit._protocol.middleware import Layer
-from mcpkit._protocol.request import CallNext, Component, Principal, Request
+from mcpkit._protocol.request import Authenticator, CallNext, Component, Principal, Request
 from mcpkit._protocol.runtime import Settings
 from mcpkit._protocol.signing import Signer
 from mcpkit._schema.compiler import RegisteredType, SchemaConfig
-from mcpkit._schema.signature import Signature
+from mcpkit._schema.signature import (
+    GENERATOR,
+    Signature,
+)
 from mcpkit._server import running
-from mcpkit._server.mistakes import check_for_decorator_above, naming_remedies, refuse_method, takes
+from mcpkit._server.mistakes import check_for_decorator_above, naming_remedies, refuse_method
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
     from pathlib import Path
 
     from typing_extensions import Unpack
+
+    from mcpkit._features.completion import CompletableOptions
+    from mcpkit._features.resources import ResourceOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=Callable[[Request, CallNext], Awaitable[JSON]])
@@ -138,6 +139,8 @@ class Server:
 
     def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
         """Add the resource at `uri`, which may be a template."""
+        from mcpkit._features.resources import Resource
+
         return self._adder(Resource, with_uri(uri, options), None)  # type: ignore[no-any-return]
 
     @overload
@@ -146,6 +149,8 @@ class Server:
     def prompt(self, /, **options: Unpack[CompletableOptions]) -> Callable[[F], F]: ...
     def prompt(self, function: Any = None, /, **options: Unpack[CompletableOptions]) -> Any:
         """Add a prompt."""
+        from mcpkit._features.prompts import Prompt
+
         return self._adder(Prompt, options, function)
 
     def include(
@@ -242,7 +247,7 @@ class Server:
         It must be quick, and must not block. If it raises, the component is hidden.
         """
         signature = Signature(function)
-        if signature.is_async or not takes(function, 2):
+        if signature.is_async or not signature.takes(2):
             raise DefinitionError(f"{signature}: a filter is a sync `def (component, request)`")
         self._service.catalogue.filters.append(function)
         return function
@@ -299,7 +304,7 @@ class Server:
         signature = Signature(generator)
         with blamed_on(signature):
             function = Function(signature, final=True)
-            if not isgeneratorfunction(generator):
+            if not signature.has_flag(GENERATOR) or hasattr(generator, "__wrapped__"):
                 raise DefinitionError("write it as a plain `def` that has one `yield`")
             if function.given or any(function.injected.values()):
                 raise DefinitionError("it can take only `ctx: Context`")
@@ -314,7 +319,7 @@ class Server:
         That is so even if this server is included in another, for the requests aimed at its parts.
         """
         signature = Signature(function)
-        if not signature.is_async or not takes(function, 2):
+        if not signature.is_async or not signature.takes(2):
             raise DefinitionError(f"{signature}: write it as `async def (request, result)`")
         self._service.middleware.before_reply.append(function)
         self._service.tell_parents()
@@ -329,7 +334,7 @@ class Server:
             raise DefinitionError(
                 f"a route needs a free path such as /metrics, not {path or '/'!r}"
             )
-        if not callable(app) or isinstance(app, type) or not takes(app, 3):
+        if not callable(app) or isinstance(app, type) or not Signature(app).takes(3):
             raise DefinitionError(
                 f"route {path}: an ASGI app is `async def (scope, receive, send)`"
             )

@@ -17,10 +17,9 @@ from mcpkit._protocol.in_process import InProcessChannel
 from mcpkit._protocol.request import Principal
 from mcpkit._protocol.runtime import ServerRuntime, starting_runtime
 from mcpkit._protocol.session import Session
-from mcpkit._runtime.admission import Admission
 from mcpkit._runtime.executor import Executor, Run, work_towards
 from mcpkit._runtime.interrupts import Interrupted
-from mcpkit._runtime.lifecycle import SHUTTING_DOWN
+from mcpkit._runtime.lifecycle import SHUTTING_DOWN, Admission
 from mcpkit._runtime.loops import running_loop
 from mcpkit._runtime.pending import Pending
 

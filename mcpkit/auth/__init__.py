@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from mcpkit._base.errors import DefinitionError, require_extra
 from mcpkit._base.log import log
-from mcpkit._protocol.authenticator import Authenticator
-from mcpkit._protocol.request import Principal, scope_set
+from mcpkit._protocol.request import Authenticator, Principal, scope_set
 from mcpkit._runtime.threads import ThreadPool
 from mcpkit.auth._scopes import ScopeFormat
 

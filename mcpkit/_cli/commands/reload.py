@@ -26,8 +26,7 @@ from mcpkit._runtime.exits import exit_now
 from mcpkit._runtime.threads import spawn
 from mcpkit._server import running
 from mcpkit._server.server import Server
-from mcpkit._stdio.serving import serve_stdio
-from mcpkit._stdio.streams import claim_wire
+from mcpkit._stdio.serving import claim_wire, serve_stdio
 from mcpkit._stdio.transport import Oversized, Wire
 
 #: The child applies the server's own limit; this one only bounds the relay.

@@ -8,9 +8,8 @@ from typing import Any
 from mcpkit._base.errors import MISSING_CAPABILITY, ProtocolError, ToolError
 from mcpkit._base.json import JSON
 from mcpkit._functions.questions.question import ELICIT
-from mcpkit._protocol.adapt import adapt_messages
 from mcpkit._protocol.exchange import Exchange
-from mcpkit._protocol.revisions import Revision
+from mcpkit._protocol.revisions import Revision, adapt_messages
 
 
 def adapt_to_client(question: JSON, exchange: Exchange) -> JSON:
