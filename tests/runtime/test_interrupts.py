@@ -370,7 +370,9 @@ def test_cancelling_a_function_stops_the_request_that_it_waits_for(server):
 
 
 @posix_only("Windows cannot send one thread a signal")
-def test_ctrl_c_in_a_test_ends_the_test(server):
+def test_ctrl_c_in_a_test_ends_the_test(server, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a mounted app keeps its own
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     server.tool(lambda: signal.raise_signal(signal.SIGINT), name="stop")
     with Client(server) as client, pytest.raises(KeyboardInterrupt):
         client.call("stop")

@@ -3,7 +3,6 @@
 import inspect
 import json
 import random
-import re
 from typing import TypedDict
 
 import pytest
@@ -48,9 +47,9 @@ def test_entries_are_what_docstring_parser_reads():
         theirs = {p.arg_name: p.description.strip() for p in google.parse(text).params}
         if list(theirs) == list("abc"):
             description, ours = split_docstring(text, "abc")
-            # The library flattens a nested list, and we keep its indentation.
-            lines = [re.sub(r"\\n +", r"\\n", repr(each)) for each in (ours, theirs)]
-            assert description == "Do it." and lines[0] == lines[1], text
+            # The library flattens nested lists and paragraphs, which we keep.
+            ours, theirs = ({n: each[n].split() for n in each} for each in (ours, theirs))
+            assert (description, ours) == ("Do it.", theirs), text
 
 
 Row = TypedDict("Row", {"100%s": str, "n": int, "x": float, "ok": bool, 'é"': None})
