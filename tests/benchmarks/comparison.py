@@ -9,6 +9,7 @@ from tests.benchmarks.over_http import requests_a_second
 
 FRAMEWORKS = ("mcpkit", "zeromcp", "mcp", "fastmcp")
 HTTP_ROW = "HTTP, requests a second"
+PARALLEL_ROW = "HTTP with `parallel=True`, requests a second"
 
 
 def measure(framework):
@@ -28,6 +29,8 @@ def measure(framework):
         }
     if framework != "zeromcp":  # it has no ASGI app
         figures[HTTP_ROW] = requests_a_second(framework)
+    if framework == "mcpkit":  # the peers' sync tools always overlap
+        figures[PARALLEL_ROW] = requests_a_second("mcpkit-parallel")
     return figures
 
 
@@ -50,6 +53,7 @@ def compare(rounds, chart_path):
         cells = (f"{figures[name]:,.0f}" if name in figures else "-" for name in FRAMEWORKS)
         print(f"| {row} |", " | ".join(cells), "|")
     if chart_path:
+        del table[PARALLEL_ROW]
         costs = {row.partition(" (")[0]: figures for row, figures in table.items()}
         costs["HTTP, time per request"] = {
             name: 1 / rate for name, rate in costs.pop(HTTP_ROW).items()

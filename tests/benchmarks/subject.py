@@ -68,10 +68,10 @@ def station_tool(number):
 def make():
     """The server's ways to add a tool, to serve stdio, and to make its ASGI app."""
     json_only = {"stateless_http": True, "json_response": True}
-    if FRAMEWORK == "mcpkit":
+    if FRAMEWORK.startswith("mcpkit"):
         import mcpkit
 
-        server = mcpkit.Server("bench")
+        server = mcpkit.Server("bench", parallel=FRAMEWORK == "mcpkit-parallel")
         return server.tool, server.run, server.asgi
     if FRAMEWORK == "zeromcp":
         import zeromcp

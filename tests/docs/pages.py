@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.wire import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 _FENCED = re.compile(r"^```(.*)\n((?:.*\n)*?)```$", re.M)
 
 
@@ -13,6 +13,10 @@ class Block(NamedTuple):
     kind: str
     text: str
     line: int
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def read(name):

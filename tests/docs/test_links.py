@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.docs.pages import PAGES, prose_of, read
+from tests.docs.pages import PAGES, name_of, prose_of, read
 from tests.wire import ROOT
 
 
@@ -16,7 +16,7 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_relative_links_lead_somewhere_in_the_repository(page):
     for link in links_of(page):
         path, _, anchor = link.partition("#")
@@ -25,10 +25,12 @@ def test_relative_links_lead_somewhere_in_the_repository(page):
         assert not anchor or anchor in anchors_of(target), link
 
 
-def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links_of(PAGES[0]))
+def test_the_manuals_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {(index.parent / link).resolve() for link in links_of(index)}
+    assert {*PAGES[1:]} - listed == {index} and "docs/README.md" in links_of(PAGES[0])
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_no_page_installs_the_strangers_package_of_our_name(page):
     assert not re.search(r"""pip install ["']?mcpkit(?![\w-]|(\[.*\])? @ )""", read(page))

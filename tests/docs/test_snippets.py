@@ -18,7 +18,7 @@ import sys
 import pytest
 
 from tests.docs import container
-from tests.docs.pages import PAGES, Block, blocks_of, read
+from tests.docs.pages import PAGES, Block, blocks_of, name_of, read
 from tests.docs.terminal import Terminal
 from tests.wire import ROOT
 
@@ -214,7 +214,7 @@ def terminal(tmp_path):
     terminal.stop()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_block_does_what_the_page_shows(page, terminal):
     failures = []
     for block in blocks_of(read(page)):
