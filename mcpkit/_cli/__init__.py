@@ -16,7 +16,7 @@ COMMANDS = (
     *("run", "list", "call", "read", "prompt", "check"),
     *("install", "uninstall", "bundle", "compat", "plugins", "worker"),
 )
-#: The variable that marks a trial start. It names the file in which to say what the server needs.
+#: The variable that marks a trial start. It names the file to which the server writes its needs.
 TRIAL = "_MCPKIT_TRIAL"
 
 
@@ -25,7 +25,8 @@ def main(argv: list[str] | None = None) -> int:
     targets = words[1:] if words[:1] == ["run"] else words
     try:
         if targets and targets[0] not in COMMANDS and not _has_flags(words):
-            from mcpkit._cli.target import Command  # what a host starts: it waits for no parser
+            # Hosts start a server this way, so skip the parser and the time that it takes.
+            from mcpkit._cli.target import Command
             from mcpkit._stdio.serving import claim_wire
 
             claim_wire()  # before the user's code can print
@@ -44,7 +45,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def main_of(server: Server) -> None:
-    """Be the command line of a program whose server is loaded."""
+    """Run the command line for a program that has loaded its server and called `main`."""
     from mcpkit._cli.target import Command, Takeover
 
     def go_on(server: Server) -> object:
@@ -58,14 +59,14 @@ def main_of(server: Server) -> None:
     (takeover := Takeover(command, go_on)).run(server)
     if takeover.status == 1:  # a request has failed, or a host's file was left alone
         raise SystemExit(1)
-    if takeover.status:  # a signal, after which the program may still have something to save
+    if takeover.status:  # after a signal, the program may still have something to save
         from mcpkit._runtime.exits import exit_at_end
 
         exit_at_end(takeover.status)
 
 
 def report(error: BaseException) -> int:
-    """Say why a command has ended, and give its exit status."""
+    """Print why a command has ended, and return its exit status."""
     if isinstance(error, SystemExit):
         if not isinstance(error.code, (int, type(None))):
             announce(str(error.code), level=ERROR)
@@ -77,7 +78,7 @@ def report(error: BaseException) -> int:
         return 1
     if isinstance(error, DefinitionError):
         announce(str(error), level=ERROR)
-    else:  # such as a lifespan's
+    else:  # such as an error in a lifespan
         from mcpkit._server.targets import users_traceback
 
         announce(f"cannot go on:\n{users_traceback(error)}", level=ERROR)

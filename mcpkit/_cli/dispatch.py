@@ -1,4 +1,4 @@
-"""A command as it was typed: finding its targets, and then the module that carries it out."""
+"""Running a command line: finding its targets, and then the module that carries it out."""
 
 from __future__ import annotations
 
@@ -25,21 +25,21 @@ _ELSEWHERE = {
     "against": "check.against",
     **{name: f"shipping.{name}" for name in ("install", "uninstall", "bundle")},
 }
-#: These load no target, or do so in another process.
+#: These commands load no target, or load it in another process.
 _NEED_NO_SERVER = ("plugins", "install", "uninstall", "bundle", "reload")
-_LOOKING = ("list", "check", "against")
+_INSPECTING = ("list", "check", "against")
 
 
 class TypedCommand(Command):
-    """A command whose words are read twice: its settings' flags are known only once it loads."""
+    """A command that is parsed twice, as the flags for settings are known only after loading."""
 
     def __init__(self, words: list[str], is_own: bool = False) -> None:
-        """With `is_own`, a program has called `main`, and is itself the target."""
+        """Keep the words for parsing. `is_own` means that the target itself has called `main`."""
         super().__init__([])
-        self._is_trial, self.only_looks = self.only_looks, True
+        self._is_trial, self.exits_afterwards = self.exits_afterwards, True
         end = words.index("--") if "--" in words else len(words)
         self._words, self.arguments, self._is_own = words[:end], words[end + 1 :], is_own
-        #: The module that carries it out, if not the command's usual one.
+        #: The module that carries the command out, if not the usual one.
         self.module: Any = None
 
     def begin(self) -> int:
@@ -73,7 +73,7 @@ class TypedCommand(Command):
         return self._run(options, servers)
 
     def _take_streams(self, options: Namespace) -> None:
-        """Do what must come before any of the user's code can print, or begin a queued task."""
+        """Claim stdout, and turn task workers off unless serving, before the user's code runs."""
         if _step_of(options) in ("run", "reload") and not options.wants_help:
             claim_wire()
         elif options.command not in ("run", "worker"):
@@ -94,8 +94,8 @@ class TypedCommand(Command):
         with _blaming_variables(options):
             if self.module or step not in _NEED_NO_SERVER:
                 service = _set_up(options, servers, step)._service
-                self.only_looks = self._is_trial or step in _LOOKING
-                self.only_looks |= _is_supervised(options) and not self.module
+                self.exits_afterwards = self._is_trial or step in _INSPECTING
+                self.exits_afterwards |= _is_supervised(options) and not self.module
                 service.program_loop = self.loop
             module = self.module or import_module(
                 f"mcpkit._cli.{_ELSEWHERE.get(step, f'commands.{step}')}"
@@ -114,7 +114,7 @@ def _set_up(options: Namespace, servers: list[Server], step: str) -> Server:
         from mcpkit._functions.settings import from_flags
 
         from_flags.update(options.settings)
-    service.does_without_settings |= step in _LOOKING
+    service.does_without_settings |= step in _INSPECTING
     service.read_settings_ahead()
     return server
 
@@ -127,7 +127,7 @@ def _step_of(options: Namespace) -> str:
 
 
 def _is_supervised(options: Namespace) -> bool:
-    """Tell whether other processes will serve, and this one only watch them."""
+    """Tell whether other processes will serve, while this one only watches them."""
     return options.command == "run" and bool(options.reload or options.workers > 1)
 
 

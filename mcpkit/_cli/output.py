@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 
 class Output:
-    """Claim it before loading a target: whatever the user's code prints then goes to stderr."""
+    """A command's stdout. Claim it before loading a target, so the user's prints go to stderr."""
 
     @staticmethod
     @cache

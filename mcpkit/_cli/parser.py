@@ -43,10 +43,10 @@ _HELP = ("-h", "--help")
 
 
 def parse(words: list[str], fields: list[Setting] | None, own: Server | None = None) -> Namespace:
-    """Read a command. `own` is the server of a program that takes no target.
+    """Parse a command line. `own` is the server of a program that is its own target.
 
-    With no `fields`, the server's settings are not known yet. Unknown flags may then be theirs,
-    and are left in `undecided`.
+    If `fields` is None, the server's settings are not known yet. Unknown flags may then belong to
+    those settings, and are left in `undecided`.
     """
     if not own and (not words or words[0] in (*_HELP, "--version")):
         _print_overview(words)
@@ -160,7 +160,7 @@ def _our_flags() -> frozenset[str]:
 
 
 def _flags_of(fields: list[Setting]) -> dict[str, Setting]:
-    """Give each setting but a secret its flag. One whose name is taken gets its prefix."""
+    """Give each setting a flag, except secrets. If the name is taken, use the variable's name."""
     flags: dict[str, Setting] = {}
     for field in {field.variable: field for field in fields if not field.is_secret}.values():
         spellings = (f"--{name.lower().replace('_', '-')}" for name in (field.name, field.variable))
@@ -193,7 +193,7 @@ def _add_settings(parser: ArgumentParser, fields: list[Setting], flags: dict[str
 
 
 def _with_switches_spelt_out(words: list[str], flags: dict[str, Setting]) -> list[str]:
-    """Give each boolean setting its value, so that it cannot take a tool's name for one."""
+    """Write out each boolean flag's value, so that the flag cannot swallow a tool's name."""
     switches, spelt = {flag for flag, field in flags.items() if field.type == "boolean"}, []
     for word, following in zip(words, [*words[1:], ""], strict=False):
         if word in switches and following.lower() not in SWITCHES:
@@ -205,7 +205,7 @@ def _with_switches_spelt_out(words: list[str], flags: dict[str, Setting]) -> lis
 
 
 def _likely_targets(ahead: Namespace, whole: Namespace) -> list[str]:
-    """Pick the targets where an unknown flag's value may pass for one."""
+    """Guess which words are targets, when an unknown flag's value could be mistaken for one."""
     if whole.command not in REQUESTS:
         first, every = getattr(ahead, "targets", []), whole.targets
     else:
@@ -219,7 +219,7 @@ def _is_file(word: str) -> bool:
 
 
 def _refuse(parser: ArgumentParser, word: str, fields: list[Setting]) -> None:
-    flag = word.partition("=")[0]  # its value may be a secret
+    flag = word.partition("=")[0]  # the flag's value may be a secret
     if flag in COMMANDS:
         parser.exit(2, f"{parser.prog}: write the command {flag} first, and then the flags\n")
     if not flag.startswith("-"):

@@ -1,4 +1,4 @@
-"""The one server that a command works on: its targets, its plugins and its flags together."""
+"""Building the one server that a command works on, from its targets, plugins and flags."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def combined(servers: list[Server], targets: list[str], options: Namespace | Non
         server.source = None
     for other in servers[1:]:
         server.include(other)
-        # The first one's filters guard all that is served, and so must the others', in any order.
+        # The first server's filters guard all that is served. The others' must too, in any order.
         service.catalogue.filters += other._service.catalogue.filters
     for name, given in plugins:
         server.use(name, **given)

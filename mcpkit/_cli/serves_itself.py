@@ -14,7 +14,7 @@ from typing import Any
 _SERVING = ("run", "run_async", "main")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _MAX_STEPS, _MAX_MODULES = 12, 3
-#: What an expression can stand for: a name from mcpkit, such as "mcpkit.Server", or a server.
+#: An expression can stand for a name from mcpkit, such as "mcpkit.Server", or for a server.
 _A_SERVER, _THE_CLASS = "a server", "mcpkit.Server"
 
 
@@ -25,20 +25,20 @@ def is_main_block(statement: ast.stmt) -> bool:
 
 
 class Source:
-    """A module's syntax, and where its names come from."""
+    """A module's syntax tree, and where its names come from."""
 
     def __init__(self, path: str, text: bytes) -> None:
         self.path, self.tree = path, ast.parse(text, path)
 
     def serves_itself(self) -> bool:
-        """Tell whether running it leads to mcpkit's `run`, `run_async` or `main`."""
+        """Tell whether running the module leads to mcpkit's `run`, `run_async` or `main`."""
         code: list[ast.AST] = [s for s in self.tree.body if not isinstance(s, _DEFINITIONS)]
-        if not any(map(is_main_block, self.tree.body)):  # then only what it calls counts
+        if not any(map(is_main_block, self.tree.body)):  # without a main block, only calls count
             code = [n.func for s in code for n in ast.walk(s) if isinstance(n, ast.Call)]
         return self._leads_to_serving(code, 0)
 
     def _leads_to_serving(self, reached: list[ast.AST], steps: int) -> bool:
-        """Follow code into the functions that it names, in the author's other modules too."""
+        """Tell whether code serves, following the functions it names in the author's modules."""
         functions: dict[str, list[ast.AST]] = {}
         for each in (s for s in self.tree.body if isinstance(s, _DEFINITIONS)):
             # A command such as `@cli.command()` is reached through `cli`.
@@ -61,7 +61,7 @@ class Source:
         return False
 
     def _own_imports(self, name: str) -> Iterator[tuple[Source, str]]:
-        """Give the sources that a name is imported from, but for other people's libraries."""
+        """Yield the modules that a name is imported from, skipping third-party libraries."""
         for module, inner in self._imports(name):
             is_same_package = module.partition(".")[0] in ("", *self.path.split(os.sep))
             path = self._path_of(module) if inner and module != "mcpkit" else None
@@ -99,7 +99,7 @@ class Source:
         return [(module, name) for module, _ in self._imported.get("*", ())]
 
     def _of(self, node: ast.AST | None, steps: int = 0) -> Iterator[str | Source]:
-        """Give what an expression may stand for, as far as that has to do with mcpkit."""
+        """Yield what an expression may stand for, as far as that concerns mcpkit."""
         if (steps := steps + 1) > _MAX_STEPS:
             return
         if isinstance(node, (ast.Await, ast.BoolOp, ast.IfExp, ast.Tuple, ast.Subscript)):
@@ -124,7 +124,7 @@ class Source:
         """Follow each assignment to a name or an attribute. A factory counts as the class."""
         for node in self._nodes:
             for target, value in _assignments(node):
-                if type(target) is kind and _is_called(target, name):
+                if type(target) is kind and _has_name(target, name):
                     yield from self._of(value, steps)
             if isinstance(node, _DEFINITIONS) and node.name == name:
                 if isinstance(node, ast.ClassDef):
@@ -138,7 +138,7 @@ class Source:
                 yield from self._passed_to(node, name, steps)
 
     def _passed_to(self, callee: Any, name: str, steps: int) -> Iterator[str | Source]:
-        """Give what a parameter of a function, or of a class's `__init__`, may be given."""
+        """Yield what may be passed for a parameter of a function, or of a class's `__init__`."""
         init = (each for each in callee.body if getattr(each, "name", "") == "__init__")
         written = getattr(next(init, callee), "args", None)
         parameters = [*written.posonlyargs, *written.args, *written.kwonlyargs] if written else []
@@ -147,7 +147,7 @@ class Source:
             if parameter.arg == name and parameter.annotation:
                 yield from self._of(ast.Call(parameter.annotation, [], []), steps)
             for call in self._nodes if parameter.arg == name else ():
-                if isinstance(call, ast.Call) and _is_called(call.func, callee.name):
+                if isinstance(call, ast.Call) and _has_name(call.func, callee.name):
                     named = (each.value for each in call.keywords if each.arg == name)
                     for given in (*call.args[at : at + 1], *named):
                         yield from self._of(given, steps)
@@ -188,7 +188,7 @@ def _member(owner: str | Source, name: str, steps: int) -> Iterator[str | Source
             yield inner
 
 
-def _is_called(node: ast.AST, name: str) -> bool:
+def _has_name(node: ast.AST, name: str) -> bool:
     return name in (getattr(node, "id", ""), getattr(node, "attr", ""))
 
 

@@ -1,4 +1,7 @@
-"""From TARGET words to servers. A program's main block runs, and the command takes over in it."""
+"""Loading TARGET words as servers.
+
+A target that serves itself is run as a program, and the command takes over its call to serve.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ _MAY_SERVE = rb"\b(run|run_async|main|__main__)\b"
 
 
 class Command:
-    """What is done with the targets once they are loaded. This one serves them on stdio."""
+    """What to do with the targets once they are loaded. This base class serves them on stdio."""
 
     def __init__(self, targets: list[str]) -> None:
         self.targets = targets
@@ -38,14 +41,14 @@ class Command:
         #: Whether the first target is run as a program, whatever its source shows.
         self.is_program = False
         #: Whether the process ends with the command, so that a program saves nothing afterwards.
-        self.only_looks = TRIAL in os.environ
-        #: What has ended it, within a program.
+        self.exits_afterwards = TRIAL in os.environ
+        #: The exception that ended the command, if that happened within a program.
         self.failure: BaseException | None = None
-        #: That of a program which has called `run_async`.
+        #: The event loop of a program that has called `run_async`.
         self.loop: AbstractEventLoop | None = None
 
     def carry_out(self, servers: list[Server]) -> Any:
-        """Give the exit status, or with `loop` an awaitable of it."""
+        """Serve, and return the exit status, or an awaitable of the status if `loop` is set."""
         service = combined(servers, self.targets, None)._service
         return running.serve_stdio_on_loop(service) if self.loop else serve_stdio(service)
 
@@ -53,7 +56,7 @@ class Command:
         """Take the arguments that a program has handed to `main`."""
 
     def start(self, loaded: tuple[Server, ...] = ()) -> Any:
-        """Load the remaining targets, and carry the command out. It gives what `carry_out` does."""
+        """Load the remaining targets, then call `carry_out` and return its result."""
         if len(loaded) == len(self.targets):
             return self.carry_out(list(loaded))
         from mcpkit._server import importing, targets
@@ -116,7 +119,7 @@ class Takeover:
         return self.status
 
     def run(self, server: Server, words: list[str] | None = None) -> None:
-        with self._as_the_call():
+        with self._in_place_of_call():
             self._command.add_words(words or [])
             self.status = self._go_on(server) or 0
 
@@ -124,12 +127,15 @@ class Takeover:
         import asyncio
 
         self._command.loop = asyncio.get_running_loop()
-        with self._as_the_call():
+        with self._in_place_of_call():
             self.status = await self._go_on(server) or 0
 
     @contextmanager
-    def _as_the_call(self) -> Iterator[None]:
-        """Let the program go on, and so save its state, only if it has been served."""
+    def _in_place_of_call(self) -> Iterator[None]:
+        """Run the command in place of the program's call, and record its exit status.
+
+        The program continues afterwards, and so can save its state, only if its server was served.
+        """
         if self.status is not None:
             raise SystemExit(self.status)
         self.status, has_failed = 0, False
@@ -138,14 +144,14 @@ class Takeover:
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             self.status, self._command.failure = report(error), error
             has_failed = self.status not in _AFTER_A_SIGNAL
-        if self._command.only_looks:
+        if self._command.exits_afterwards:
             exit_now(self.status, runs_handlers=False)
         if has_failed:
             raise SystemExit(self.status)
 
 
 def _program_at(place: str, is_program: bool) -> tuple[ModuleType, Callable[[], object]] | None:
-    """Give a target's module and the function that runs it, if the target serves itself."""
+    """Return a target's module and a function that runs it, if the target serves itself."""
     from mcpkit._server import importing, targets
 
     for path, name in targets.files_of(place):
@@ -160,7 +166,7 @@ def _program_at(place: str, is_program: bool) -> tuple[ModuleType, Callable[[], 
             if not (is_program or source.serves_itself()):
                 continue
             module, has_run = importing.main_module(path, name)
-        if has_run:  # its package has imported it, and it must not be there twice
+        if has_run:  # its package already imported the module, so run only the main block
             source.tree.body = list(filter(is_main_block, source.tree.body))
             if not source.tree.body:
                 return None

@@ -28,14 +28,14 @@ _JSON = dict[str, Any]
 _EXTENSION = "io.modelcontextprotocol/ui"
 _MIME_TYPE = "text/html;profile=mcp-app"
 _MARK = "__mcpkit_view__"
-#: In `request.state`: the middleware has seen this request.
+#: The key in `request.state` which shows that the middleware has seen this request.
 _SEEN = "mcpkit.plugins.apps"
-#: The methods by which a host learns what there is.
+#: The methods by which a host learns what the server offers.
 _DISCOVERY = ("initialize", "server/discover", "tools/list", "resources/list")
 _CALLERS = ("model", "app")
 _DISPLAY_MODES, _ENTRYPOINTS = ("inline", "fullscreen", "pip"), ("global", "thread")
 _PERMISSIONS = ("camera", "microphone", "geolocation", "clipboardWrite")
-#: Hosts paste these into a Content Security Policy, where a space or `;` would start a new rule.
+#: Hosts paste origins into a Content Security Policy, where a space or `;` would start a new rule.
 _ORIGIN = re.compile(r"(?:https?|wss?)://(?:\*\.)?[\w-]+(?:\.[\w-]+)*(?::(\d{1,5}))?", re.ASCII)
 
 
@@ -116,7 +116,7 @@ def view(
 
 
 def setup(server: Server) -> None:
-    """Serve the views of the tools marked `@view`, whenever those are added."""
+    """Serve the views of the tools marked `@view`, including tools that are added later."""
     views = _Views(server)
     server.extension(_EXTENSION)
     server.filter(views.is_offered)
@@ -149,7 +149,7 @@ def _mark_of(component: Component) -> _Mark | None:
 
 
 def _strings(option: str, given: object) -> list[str]:
-    """One string stands for a list of one."""
+    """Check that an option is a list of strings, and sort it. One string counts as a list."""
     values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     strings = [value for value in values if isinstance(value, str)]
     if len(strings) < len(values) or isinstance(given, dict):
@@ -210,14 +210,17 @@ class _Page:
 
 
 class _Views:
-    """One server's views. They are kept in its catalogue alone, so a second `use` adds none."""
+    """One server's views. Only the server's catalogue stores them, so a second `use` adds none."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
         self._has_warned = False
 
     def is_offered(self, component: Component, request: Request) -> bool:
-        """Only lists are narrowed: a client may claim any capability, so this is no guard."""
+        """Tell whether to list a component for this client.
+
+        This is no access check, and narrows only lists, since a client may claim any capability.
+        """
         if request.method not in _DISCOVERY:
             return True
         if isinstance(component.function, _Page):
@@ -249,7 +252,7 @@ class _Views:
             }
             result["resources"] = [r for r in result["resources"] if r["uri"] not in hidden]
         elif (resource := request.component) and (meta := resource.options.get("meta")):
-            # A revision before 2025-06-18 has no `_meta` here, but a host with the extension does.
+            # Revisions before 2025-06-18 omit `_meta` here, but a host with the extension reads it.
             for part in result.get("contents", ()):
                 part.setdefault("_meta", copy.deepcopy(meta))
         return result
@@ -262,7 +265,7 @@ class _Views:
         return {c.options["uri"]: c.function for c in components if isinstance(c.function, _Page)}
 
     def _update_resources(self) -> None:
-        """Follow the tools that were added or removed. Another thread may be doing the same."""
+        """Add and remove view resources to match the tools. Another thread may be doing so too."""
         tools = {self._uri(c): c for c in self._server.components() if _mark_of(c)}
         for uri, page in self._pages().items():
             if tools.get(uri) is page.tool:
@@ -272,7 +275,7 @@ class _Views:
                     self._server.remove(uri, kind="resource")
         for uri, tool in tools.items():
             if (mark := _mark_of(tool)) and mark.file:
-                # With its tool's name and tags, whatever selects the tool selects it too.
+                # The view has its tool's name and tags, so whatever selects the tool selects both.
                 options: _JSON = {"name": tool.name, "tags": tool.tags, "mime_type": _MIME_TYPE}
                 options["description"] = f"The view of the tool {tool.name}."
                 options["meta"] = {"ui": mark.sandbox} if mark.sandbox else None
@@ -291,7 +294,10 @@ class _Views:
                     ui |= _without_empty({"entrypoints": [{"type": e} for e in mark.entrypoints]})
 
     def _warn_of_including(self, tool: Component) -> None:
-        """An included server's filters see the lists of its parent, but its middleware does not."""
+        """Warn once that the parent of this included server does not use the plugin.
+
+        An included server's filters see its parent's list requests, but its middleware does not.
+        """
         if not self._has_warned:
             self._has_warned = True
             logging.getLogger("mcpkit").warning(
@@ -311,7 +317,7 @@ def _shows_views(request: Request) -> bool:
 
 
 def _exists_for(request: Request, method: str, **params: str) -> bool:
-    """Whether the server's filters would let the sender of `request` make this other request."""
+    """Tell whether the server's filters would let the sender of `request` make another request."""
     other = copy.copy(request)
     other.method, other.params = method, params
     return other.component is not None

@@ -1,4 +1,4 @@
-"""A span for each request, through opentelemetry-api. The application sets up the SDK."""
+"""An OpenTelemetry span for each request. The application sets up the OpenTelemetry SDK."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from mcpkit import CallNext, DefinitionError, ProtocolError, Request, Server, To
 __all__ = ["setup"]
 
 _INTERNAL_ERROR = ProtocolError(-32603, "Internal error")
-#: By the semantic conventions, these are no errors of the server's.
+#: The semantic conventions count these codes as the caller's mistakes, and not as server errors.
 _CALLERS_MISTAKES = {-32700, -32600, -32601, -32602, -32002}
 _NAMED = {"tools/call": "gen_ai.tool.name", "prompts/get": "gen_ai.prompt.name"}
 
@@ -26,11 +26,11 @@ def setup(server: Server, tracer_provider: Any = None) -> None:
 
     @server.middleware
     async def in_callers_context(request: Request, call_next: CallNext) -> dict[str, Any]:
-        if request.is_review:  # the span of `tasks/get` covers it
+        if request.is_review:  # the span of `tasks/get` already covers a review of a task's result
             return await call_next(request)
         carrier = {key: value for key, value in request.meta.items() if isinstance(value, str)}
         ambient = trace.get_current_span().get_span_context()
-        # Attached, since a span takes only its parent from a context, and not the baggage.
+        # Attach the context, since a span takes only its parent from one, and not the baggage.
         token = context.attach(propagate.extract(carrier, context.get_current()))
         try:
             is_displaced = ambient != trace.get_current_span().get_span_context()
@@ -74,7 +74,7 @@ def setup(server: Server, tracer_provider: Any = None) -> None:
 
 
 def _describe(request: Request) -> tuple[str, dict[str, str]]:
-    """The span's name and attributes. Arguments and results may be private, and are left out."""
+    """Return a span's name and attributes, without arguments or results, which may be private."""
     attributes = {
         "mcp.method.name": request.method[:128],
         "mcp.protocol.version": request.client.protocol,

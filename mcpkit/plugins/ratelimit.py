@@ -1,4 +1,4 @@
-"""A limit on how often each caller may ask for work, on the library `limits`.
+"""A limit on how often each caller may ask for work, built on the library `limits`.
 
 A caller's window opens with its first request, and a count is kept until that window ends. The
 counts are in memory, or in Redis so that replicas share them. While Redis fails, each process
@@ -36,12 +36,13 @@ __all__ = ["setup"]
 
 T = TypeVar("T")
 
-_METHODS_THAT_WORK = ("tools/call", "resources/read", "prompts/get", "completion/complete")
-#: As in HTTP. JSON-RPC leaves the codes outside -32768 to -32000 to applications.
+_LIMITED_METHODS = ("tools/call", "resources/read", "prompts/get", "completion/complete")
+#: The same code as in HTTP. JSON-RPC leaves the codes outside -32768 to -32000 to applications.
 _TOO_MANY_REQUESTS = 429
 _MAX_KEYS = 50_000
 _SECONDS_TO_ANSWER = 600
-#: A request waits until Redis has answered nobody for the first, and for the second at most.
+#: A request gives up once Redis has answered nobody for `_SECONDS_FOR_REDIS`, or once the request
+#: has waited for `_SECONDS_IN_LINE` in all.
 _SECONDS_FOR_REDIS = 1
 _SECONDS_IN_LINE = 10
 _SECONDS_BETWEEN_TRIES = 5
@@ -64,17 +65,17 @@ def setup(server: Server, rate: str = "100/minute", store: str | None = None) ->
         server.lifespan(counts.close_at_shutdown)
     limit = [server.name, store is None, *map(str, rates)]
 
-    @server.middleware(methods=_METHODS_THAT_WORK)
+    @server.middleware(methods=_LIMITED_METHODS)
     async def limited(request: Request, call_next: CallNext) -> dict[str, Any]:
         caller = _digest(limit, _caller_of(request))
         counted = request.state.setdefault(__name__, set())
-        # The same limit, loaded twice, would halve a shared count.
+        # Count a request only once, or loading the same limit twice would halve a shared allowance.
         if caller in counted or request.is_review:
             return await call_next(request)
         counted.add(caller)
 
-        # An answer to a question repeats the request. Refusing that would lose the answer, and
-        # a client can write any `requestState`: so each one that we send out is free, once.
+        # A client answers a question by repeating the request, and a refusal would lose the answer.
+        # But a client can invent a `requestState`, so only one that we issued is free, and once.
         state = request.params.get("requestState")
         ticket = _digest(caller, request.method, state) if isinstance(state, str) else None
         if seconds := await counts.run(lambda storage: _admit(storage, rates, caller, ticket)):
@@ -87,7 +88,7 @@ def setup(server: Server, rate: str = "100/minute", store: str | None = None) ->
 
 
 def _parse_rates(text: str) -> list[RateLimitItem]:
-    """The shortest window comes first, so that what it refuses does not use up a longer one."""
+    """Parse rates, shortest window first, so that what it refuses does not use up a longer one."""
     with suppress(ValueError):
         rates = set(parse_many(text))
         if not re.search(r"(?<!\d)0+(?!\d)", text):  # `limits` reads "5/0 hours" as "5/hour"
@@ -110,13 +111,13 @@ def _caller_of(request: Request) -> tuple[str, str | None]:
 
 
 def _digest(*parts: object) -> str:
-    """A key of fixed size. No choice of parts can imitate another, as it could if joined."""
+    """Hash the parts into a key of fixed size. JSON keeps them apart, where joining would not."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 def _admit(storage: Storage, rates: list[RateLimitItem], caller: str, ticket: str | None) -> int:
-    """Count a request. Give 0 if it may run, or else the seconds until one may."""
-    # Issuing a ticket counts it to 1. It is read first, so that an invented one is not stored.
+    """Count a request. Return 0 if it may run, or else the seconds to wait."""
+    # An issued ticket has a count of 1. Read before counting, so an invented ticket is not stored.
     if ticket and storage.get(ticket) == 1 and storage.incr(ticket, _SECONDS_TO_ANSWER) == 2:
         return 0
     limiter = FixedWindowRateLimiter(storage)
@@ -139,7 +140,7 @@ def _refusal(method: str, seconds: int) -> Exception:
 
 
 class _BoundedMemory(Storage):
-    """Counts for fixed windows. When it is full, it forgets the one that was used longest ago.
+    """Counts for fixed windows, in memory. When full, it forgets the least recently used key.
 
     The `MemoryStorage` of `limits` has no bound, and starts a thread every 10 ms to scan all keys.
     """
@@ -229,7 +230,11 @@ class _SharedCounts:
         return result
 
     async def _run_in_thread(self, step: Callable[[Storage], T]) -> T:
-        """A wait behind other requests is no outage, or a burst would earn a second allowance."""
+        """Run a step against Redis in a thread, and time out if Redis has gone silent.
+
+        Waiting behind other requests does not count as an outage. If it did, a burst would earn a
+        second allowance from the local counts.
+        """
 
         def ask() -> T:
             answer = step(self._redis)
@@ -254,7 +259,7 @@ class _SharedCounts:
         is_news = self._next_try is None
         self._next_try = time.monotonic() + _SECONDS_BETWEEN_TRIES
         if is_news:
-            # Not the error's text: Redis may quote a command that held the password.
+            # Leave out the error's text, since Redis may quote a command that held the password.
             _logger.error(
                 "ratelimit: Redis at %s failed (%s); this process counts alone until it answers",
                 self._place,
@@ -263,12 +268,12 @@ class _SharedCounts:
 
 
 def _open_redis(url: str) -> tuple[Storage, Any, str]:
-    """The storage, its pool of connections, and its name for the log. Nothing connects yet."""
+    """Return the storage, its connection pool and its name for the log, without connecting."""
     try:
         from redis import ConnectionPool
     except ImportError:
         raise DefinitionError("store needs the extra 'ratelimit': pip install redis") from None
-    with suppress(Exception):  # whose text may quote a part of the password
+    with suppress(Exception):  # the exception's text may quote a part of the password
         parts = urlsplit(url)
         place = parts.path if parts.scheme == "unix" else parts.netloc.rpartition("@")[2]
         # A bare "/", "?" or "#" in a password cuts the URL there, and leaves the "@" behind it.

@@ -1,1 +1,1 @@
-"""`check`: what hosts would refuse, and with `--against` what would break callers."""
+"""The `check` command: finds what hosts would refuse, or with `--against` what breaks callers."""

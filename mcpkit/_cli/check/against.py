@@ -1,4 +1,4 @@
-"""`check --against`: the changes since a saved `list --json`, and which break callers."""
+"""`check --against`: lists the changes since a saved `list --json`, and which break callers."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from mcpkit._cli.commands.list import lists_of
 from mcpkit._cli.output import Output
 from mcpkit._features.uri_template import UriTemplate
 
-#: Whether it breaks callers, and what it is.
+#: Whether the change breaks callers, and its description.
 Change = tuple[bool, str]
 
 #: For each list: what an entry is called, and the key by which a client asks for it.
@@ -69,7 +69,7 @@ def _load(path: str) -> JSON:
 
 
 def _under_old_spellings(new: JSON, old: JSON) -> JSON:
-    """A template is still the same with other names for its variables, or with another query."""
+    """Key each new template by its old spelling, if only its variable names or query changed."""
 
     def form(template: str) -> str:
         return re.sub(r"\{(\+?)\w+\}", r"{\1}", template.partition("{?")[0])
@@ -119,7 +119,7 @@ def _of_input(old: Any, new: Any) -> Iterator[Change]:
 
 
 def _as_schema(arguments: list[JSON] | None) -> JSON:
-    """A prompt's."""
+    """Write a prompt's arguments as a JSON Schema."""
     properties = {a["name"]: {"description": a.get("description")} for a in arguments or ()}
     required = [a["name"] for a in arguments or () if a.get("required")]
     return {"type": "object", "properties": properties, "required": required}

@@ -15,7 +15,7 @@ from typing import Any
 _parser = import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 _SAMPLE = frozenset(map(chr, [*range(128), 0xE9, 0x4E2D]))
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
-#: Beyond so many rounds, a repeat counts as one without a bound.
+#: A repeat that allows more rounds than this counts as unbounded.
 _FEW = 10
 
 Item = tuple[Any, Any]
@@ -35,17 +35,20 @@ def backtracks_badly(pattern: str) -> bool:
 
 
 def _can_grow_far(repeat: Item) -> bool:
-    """Tell whether it has many rounds, or a few that can each end in many places."""
+    """Tell whether a repeat has many rounds, or a few that can each end in many places."""
     rounds, body = repeat[1][1], repeat[1][2]
     shortest, longest = body.getwidth()
     return bool(rounds > _FEW or min(longest - shortest + 1, 1000) ** rounds > 10**6)
 
 
 def _is_ambiguous(body: list[Item]) -> bool:
-    """Whether a part of varying length could also take what must come between its rounds."""
+    """Tell whether a repeat's body can divide the same text among its rounds in several ways.
+
+    That happens when a part of varying length also matches what must come between the rounds.
+    """
     for at, item in enumerate(body):
         others = body[:at] + body[at + 1 :]
-        before = body[at - 1]  # for the first part, the end of the round before
+        before = body[at - 1]  # for the first part, this is the end of the previous round
         if (
             others
             and _is_open_ended(item)
@@ -70,7 +73,7 @@ def _is_ambiguous(body: list[Item]) -> bool:
 
 
 def _overlap(first: list[Item], second: list[Item]) -> bool:
-    """Whether each part of either can match a character that the other can."""
+    """Tell whether every item of each list can match some character that the other list can."""
     pairs = ((first, second), (second, first))
     return bool(first and second) and all(
         _characters([item]) & _characters(other) for one, other in pairs for item in one
@@ -90,7 +93,7 @@ def _is_optional(item: Item) -> bool:
 
 
 def _flat(items: Any) -> list[Item]:
-    """With plain groups opened."""
+    """Replace each plain group with the items inside it."""
     return [p for i in items for p in (_flat(i[1][3]) if i[0].name == "SUBPATTERN" else [i])]
 
 
@@ -104,7 +107,7 @@ def _descendants(items: Any) -> Iterator[Item]:
 
 
 def _characters(items: Any) -> set[str]:
-    """Those of a sample that some part of it matches."""
+    """Collect the sample characters that any of these items can match."""
     return {c for kind, argument in _descendants(items) for c in _matched(kind.name, argument)}
 
 

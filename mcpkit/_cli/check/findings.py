@@ -1,4 +1,4 @@
-"""`check`: what real hosts would refuse or cut, and what a model would miss."""
+"""`check`: finds what real hosts would refuse or cut, and what a model would miss."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _QUESTIONS = ("confirm", "elicit", "sample", "list_roots", "ask")
 
 def main(options: Namespace) -> int:
     output = Output.claim()
-    with Client(server := options.server):  # for what its lifespans add
+    with Client(server := options.server):  # started, since lifespans may add components
         components = server._service.catalogue.all()
     findings, notes, sizes = [], [], {}
     for component in components:
@@ -110,7 +110,7 @@ def _plainly_used(node: ast.AST, handed_on: set[str]) -> Iterator[ast.AST | None
     """Yield the expressions whose value is dropped, tested, returned, or kept and not handed on."""
     match node:
         case ast.FunctionDef() | ast.Lambda():
-            return  # it cannot await, and its caller may
+            return  # a sync function cannot await, and its caller may do so
         case ast.Expr() | ast.Return() | ast.UnaryOp() | ast.BoolOp() | ast.Compare():
             yield from ast.iter_child_nodes(node)
         case ast.If() | ast.IfExp() | ast.While() | ast.Assert():

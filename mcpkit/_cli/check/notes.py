@@ -1,4 +1,4 @@
-"""The notes of `check`: what some host changes on the way to the model, which may do no harm."""
+"""The notes of `check`: what some host changes on the way to the model, perhaps harmlessly."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _ID = re.compile(r"(?:\b|_)(?i:id)s?$|[a-z]I[dD]s?$")
 
 
 def notes_on(tool: Tool) -> Iterator[Note]:
-    """At most one note of each kind."""
+    """Yield the notes on a tool, at most one of each kind."""
     length = len(tool.definition.get("description", ""))
     if _MAX_DESCRIPTION_IN_OLDER_VERSIONS < length <= MAX_DESCRIPTION:
         cut = f"older Claude Code cuts a description at {_MAX_DESCRIPTION_IN_OLDER_VERSIONS:,}"
@@ -52,9 +52,10 @@ def _joined(paths: Iterator[str]) -> str:
 def subschemas(
     schema: Any, tables: tuple[str, ...], path: str = "", name: str | None = None
 ) -> Iterator[tuple[str, str | None, JSON]]:
-    """Yield a schema and those inside it, each as its property's path, its name, and itself.
+    """Yield a schema and every schema inside it, each as (property path, name, schema).
 
-    `tables` are the keywords with named schemas to enter. A schema outside them has no name.
+    `tables` are the keywords to enter that map names to schemas, such as "properties". A schema
+    that is reached in another way has no name.
     """
     # A schema that was written by hand may hold anything.
     schema = schema if isinstance(schema, dict) else {}
@@ -67,7 +68,7 @@ def subschemas(
         if isinstance(schema.get(keyword), list):
             inner += schema[keyword]
     for part in inner:
-        # What is said of a list or a union is said of its members too.
+        # The description of a list or a union applies to its members too.
         if isinstance(part, dict):
             said = f"{schema.get('description', '')} {part.get('description', '')}"
             yield from subschemas({**part, "description": said}, tables, path)
@@ -96,7 +97,7 @@ def _is_unbounded_id(path: str, schema: JSON) -> bool:
 
 
 def parse_function(function: Any) -> ast.AST:
-    """Parse a function's source. The tree is empty if there is none to read."""
+    """Parse a function's source, or return an empty tree if the source cannot be read."""
     try:
         source = inspect.getsource(function)
         return ast.parse(f"if True:\n{source}" if source[0].isspace() else source)

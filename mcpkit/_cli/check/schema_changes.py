@@ -1,4 +1,4 @@
-"""Whether one JSON Schema admits all that another does. Where that is unclear, it says no.
+"""Checks whether one JSON Schema accepts all that another does. In doubt, the answer is no.
 
 Callers write arguments by the old schema, and the new one must take them. The server writes results
 by the new schema, and callers expect the old. So both are one question, with the sides swapped.
@@ -16,7 +16,7 @@ from mcpkit._schema.constraints import divides
 from mcpkit._schema.from_schema import resolve
 
 _SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
-#: Any new value of these may refuse something. Each applies to one type, or to all.
+#: Keywords for which any new value may refuse something, by the type they apply to ("" for all).
 _ONLY_IF_EQUAL = {
     "string": ("pattern", "format", "contentEncoding"),
     "array": ("uniqueItems", "contains", "minContains", "maxContains", "unevaluatedItems"),
@@ -41,20 +41,20 @@ def looser_output(old: JSON, new: JSON) -> Iterator[str]:
     return _Comparison(new, old, is_input=False).misfits("output")
 
 
-def _meaning(value: Any, root: JSON, seen: tuple[str, ...] = ()) -> Any:
-    """Without prose, and with what each reference leads to."""
+def _normalized_schema(value: Any, root: JSON, seen: tuple[str, ...] = ()) -> Any:
+    """Strip a schema's prose and expand its references, so that two schemas can be compared."""
     if isinstance(value, list):
-        return [_meaning(each, root, seen) for each in value]
+        return [_normalized_schema(each, root, seen) for each in value]
     if not isinstance(value, dict):
         return value
     kept = {k: v for k, v in value.items() if not (k in _PROSE and isinstance(v, str))}
     if (target := resolve(root, pointer := value.get("$ref", ""))) and pointer not in seen:
         kept["$ref"], seen = target, (*seen, pointer)
-    return {key: _meaning(each, root, seen) for key, each in kept.items()}
+    return {key: _normalized_schema(each, root, seen) for key, each in kept.items()}
 
 
 def _admits(option: Option, value: Any, written: Option) -> bool:
-    """No format is checked here, so a new one may refuse any text."""
+    """Tell whether `option` accepts a value. Formats go unchecked, so a new one refuses text."""
     is_unclear = isinstance(value, str) and {*option.said("format")} - {*written.said("format")}
     return not is_unclear and option.admits(value)
 
@@ -67,7 +67,7 @@ def _short_range(option: Option) -> list[int] | None:
 
 
 class _Comparison:
-    """Values are written by one schema and read by the other."""
+    """A search for values that the `written` schema allows and the `read` schema refuses."""
 
     def __init__(self, written: JSON, read: JSON, is_input: bool) -> None:
         self._written_root, self._read_root, self._is_input = written, read, is_input
@@ -79,7 +79,11 @@ class _Comparison:
             yield (path + each).lstrip(". ") if path or each[0] == "." else f"it{each}"
 
     def _misfits(self, written: list[Any], read: list[Any]) -> list[str]:
-        """Each begins with its path from here, so a pair that comes again is compared once."""
+        """Describe each way in which the `written` schemas allow more than the `read` schemas.
+
+        Each description begins with a relative path, so the list can be reused when the same pair
+        of schemas comes up again.
+        """
         if all(schema is True or schema == {} for schema in read):
             return []
         if (key := (frozenset(map(id, written)), frozenset(map(id, read)))) in self._known:
@@ -90,7 +94,7 @@ class _Comparison:
         for option in options_of(written, self._written_root):
             found += self._best_fit(option, readers)
         self._known[key] = list(dict.fromkeys(found))[:_MAX_MISFITS]
-        if found:  # what has passed meanwhile may have counted on this pair
+        if found:  # pairs that passed in the meantime may have assumed that this pair fits
             for later in [k for k in list(self._known)[earlier:] if not self._known[k]]:
                 del self._known[later]
         return self._known[key]
@@ -122,7 +126,9 @@ class _Comparison:
     def _stricter_keywords(self, written: Option, read: Option) -> Iterator[str]:
         kind = written.kind
         for key in (*_ONLY_IF_EQUAL.get(kind, ()), *_ONLY_IF_EQUAL[""]):
-            kept, needed = (_meaning(each.said(key), each.root) for each in (written, read))
+            kept, needed = (
+                _normalized_schema(each.said(key), each.root) for each in (written, read)
+            )
             if any(each not in kept for each in needed if each or key != "uniqueItems"):
                 yield key
         if size := _SIZES.get(kind):
@@ -183,7 +189,7 @@ class _Comparison:
                 yield " no longer takes other keys"
 
     def _is_dict(self, option: Option) -> bool:
-        """Whether its keys are data. A tool's parameters never are, even if it has none."""
+        """Tell whether an object's keys are data. A tool's parameters never are, even if empty."""
         is_parameters = self._is_input and any(part is option.root for part in option.parts)
         is_closed = False in option.said("additionalProperties")
         return not (is_parameters or is_closed or option.said("properties"))

@@ -22,12 +22,15 @@ _COMBINATIONS = ("$ref", "allOf", "anyOf", "oneOf")
 
 @dataclass
 class Option:
-    """The values of one type that fit all of `parts`, whose own combinations are dealt with."""
+    """One alternative of a schema: the values of one type that fit all of `parts`.
+
+    `options_of` has already expanded the references and combinations in those parts.
+    """
 
     kind: str
     parts: list[JSON]
     root: JSON
-    #: The id of the branch of a `oneOf` that it comes from.
+    #: The `id` of the `oneOf` branch that this option comes from.
     branch: int | None = None
 
     def said(self, keyword: str) -> list[Any]:
@@ -47,13 +50,16 @@ class Option:
 
     @cached_property
     def values(self) -> list[Any] | None:
-        """All of them, if they are listed or the type has few."""
+        """List the allowed values, if the schema lists them or the type has few. Else give None."""
         few: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
         lists = [*([value] for value in self.said("const")), *self.said("enum"), few.get(self.kind)]
         return None if lists[0] is None else list(filter(self.admits, lists[0]))
 
     def bound(self, side: str, kind: str) -> tuple[float, bool]:
-        """As a lower bound, and whether it is exclusive. The greater of two is the stricter."""
+        """Return the "Minimum" or "Maximum" bound, and whether it is exclusive.
+
+        A maximum is negated, so that on either side the greater of two bounds is the stricter.
+        """
         bounds, sign = [(-math.inf, False)], 1 if side == "Minimum" else -1
         for part in self.parts:
             is_draft_4_exclusive = part.get(f"exclusive{side}") is True
@@ -70,12 +76,12 @@ class Option:
         return max((len(_prefix_and_rest(part)[0]) for part in self.parts), default=0)
 
     def item(self, index: int) -> list[Any]:
-        """The schemas that an array's item must fit."""
+        """List the schemas that an array's item at this index must fit."""
         split = map(_prefix_and_rest, self.parts)
         return [prefix[index] if index < len(prefix) else rest for prefix, rest in split]
 
     def member(self, name: str) -> list[Any]:
-        """The schemas that an object's member must fit."""
+        """List the schemas that an object's member of this name must fit."""
         found = []
         for part in self.parts:
             own = [part["properties"][name]] if name in part.get("properties", ()) else []
@@ -87,7 +93,7 @@ class Option:
 
 
 def options_of(schemas: Sequence[Any], root: JSON, seen: tuple[int, ...] = ()) -> list[Option]:
-    """The alternatives for a value that fits all these schemas."""
+    """List the alternatives for a value that fits all these schemas."""
     found = [Option(kind, [], root) for kind in _TYPES]
     for schema in schemas:
         if schema is False or id(schema) in seen:
@@ -95,16 +101,16 @@ def options_of(schemas: Sequence[Any], root: JSON, seen: tuple[int, ...] = ()) -
         if not isinstance(schema, dict):
             continue
         inside = (*seen, id(schema))
-        found = _both(found, [Option(kind, [schema], root) for kind in _kinds(schema)])
+        found = _intersect_options(found, [Option(kind, [schema], root) for kind in _kinds(schema)])
         required = [resolve(root, schema.get("$ref")), *schema.get("allOf", ())]
-        found = _both(found, options_of(required, root, inside))
+        found = _intersect_options(found, options_of(required, root, inside))
         for keyword in filter(schema.__contains__, ("anyOf", "oneOf")):
             branches = [
                 Option(each.kind, each.parts, root, id(part) if keyword == "oneOf" else each.branch)
                 for part in schema[keyword]
                 for each in options_of([part], root, inside)
             ]
-            found = _both(found, branches)
+            found = _intersect_options(found, branches)
     return found
 
 
@@ -115,7 +121,7 @@ def _kinds(schema: JSON) -> Sequence[str]:
     return [said] if isinstance(said, str) else said
 
 
-def _both(some: list[Option], others: list[Option]) -> list[Option]:
+def _intersect_options(some: list[Option], others: list[Option]) -> list[Option]:
     return [
         Option(min(kinds), [*one.parts, *other.parts], one.root, one.branch or other.branch)
         for one in some

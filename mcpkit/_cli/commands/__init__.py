@@ -1,1 +1,1 @@
-"""The commands that serve a server, or look at one. `check/` and `shipping/` have the others."""
+"""The commands that run or inspect a server. The others are in `check/` and `shipping/`."""

@@ -1,4 +1,4 @@
-"""`call`: one tool call through the protocol, with a person at the terminal to answer."""
+"""`call`: calls one tool through the protocol. The user answers its questions at the terminal."""
 
 from __future__ import annotations
 
@@ -41,7 +41,11 @@ def main(options: Namespace) -> int:
 
 
 def _arguments(texts: dict[str, str], properties: JSON) -> JSON:
-    """Values go as text, which the server reads by the type. Where any type will do, as JSON."""
+    """Turn the `name=value` words into a tool's arguments.
+
+    Values are sent as text, which the server converts by the parameter's type. If a parameter has
+    no single type, its value is read as JSON, provided that the result has a type that it accepts.
+    """
     arguments: JSON = dict(texts)
     for name, text in texts.items():
         if name in properties and "type" not in properties[name]:

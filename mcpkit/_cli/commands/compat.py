@@ -1,4 +1,4 @@
-"""`compat`: running a program that was written for the official SDK or FastMCP."""
+"""`compat`: runs a program that was written for the official SDK or FastMCP."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ TARGET is an installed command, a module or a file. ARGS are its own."""
 
 
 def main(words: list[str]) -> int:
-    """It has no flags, since every word after the target is the target's."""
+    """Run the target. This command has no flags, as all words after the target belong to that."""
     if not words or words[0].startswith("-"):
         print(_USAGE)
         return 0 if words[:1] in (["-h"], ["--help"]) else 2

@@ -1,4 +1,4 @@
-"""`run --http`."""
+"""`run --http`: serves over HTTP, in this process or in workers that uvicorn supervises."""
 
 from __future__ import annotations
 
@@ -48,7 +48,8 @@ def main(options: Namespace) -> int:
 
 async def main_async(options: Namespace) -> int:
     server, may_be_exposed = _prepare(options)
-    if options.workers > 1 or options.reload:  # it blocks the loop, whose program never goes on
+    # Supervising blocks the event loop, so the program's own code makes no more progress.
+    if options.workers > 1 or options.reload:
         return _supervise(server, options, may_be_exposed)
     serving = serve_http_async(_app(server, options), options.host, options.port, may_be_exposed)
     await serve_until_signal(serving, has_deadline=False)
@@ -56,13 +57,13 @@ async def main_async(options: Namespace) -> int:
 
 
 def _prepare(options: Namespace) -> tuple[Server, bool]:
-    """Check the flags. Give the server with its auth, and whether it may listen beyond loopback."""
+    """Check the flags. Return the server with its auth, and whether it may listen publicly."""
     if options.workers < 1 or (options.workers > 1 and options.reload):
         raise DefinitionError("--workers is at least 1, and with --reload exactly 1")
     if not 0 <= options.port <= 65535:
         raise DefinitionError("--port is from 0 to 65535")
     if options.port == 0 and (options.workers > 1 or options.reload or options.issuer):
-        options.port = _free_port(options.host)  # these must know it beforehand
+        options.port = _free_port(options.host)  # workers and auth need the port in advance
     if options.resource is None and options.issuer and is_loopback(options.host):
         options.resource = endpoint(options.host, options.port)
     service = options.server._service
@@ -79,7 +80,7 @@ def _supervise(server: Server, options: Namespace, may_be_exposed: bool) -> int:
     import uvicorn
     from uvicorn.supervisors import basereload, multiprocess
 
-    # Uvicorn would kill a worker that misses a ping, as one does whose tool holds the GIL.
+    # Uvicorn would kill a worker that misses a ping, which happens when a tool holds the GIL.
     multiprocess.Process.is_alive = _is_running  # type: ignore[method-assign]
     for supervisor in (basereload, multiprocess):
         vars(supervisor).update(get_subprocess=_worker_process)
@@ -89,12 +90,13 @@ def _supervise(server: Server, options: Namespace, may_be_exposed: bool) -> int:
     )
     sys.modules["__main__"] = ModuleType(
         "__main__"
-    )  # or each worker would first import the program
-    if server._service.auth:  # here too, so that unfit auth ends the command with an error
-        with ThreadPoolExecutor(1) as apart:  # this thread may have a program's event loop
+    )  # otherwise each worker would first import the program
+    # Start auth in the supervisor too, so that bad auth settings end the command with an error.
+    if server._service.auth:
+        with ThreadPoolExecutor(1) as apart:  # this thread may be running a program's event loop
             apart.submit(asyncio.run, server._service.auth._start()).result()
     announce(f"serving {endpoint(options.host, options.port)}")
-    # Uvicorn's supervisor returns alike after a signal and after a worker that cannot start.
+    # Uvicorn returns the same way after a signal and after a failed start, so watch for signals.
     signals, wakeup = socket.socketpair()
     wakeup.setblocking(False)
     signal.set_wakeup_fd(wakeup.fileno())
@@ -113,14 +115,14 @@ def _free_port(host: str) -> int:
 
 
 def _worker_process(config: Any, target: Any, sockets: Any) -> Any:
-    """Make the process of a worker, in which functions and not the loop get the main thread."""
+    """Make a worker's process, whose main thread runs the user's functions and not the loop."""
     from uvicorn._subprocess import get_subprocess
 
     return get_subprocess(config, partial(_work, target.__self__, target.__name__), sockets)
 
 
 def _work(owner: object, method: str, sockets: Any) -> None:
-    """Do what uvicorn does in a worker, but serve as `run` does."""
+    """Run uvicorn's worker code, but replace its server with mcpkit's own way of serving."""
     import uvicorn
 
     def run(stand_in: Any, sockets: Any = None) -> None:
@@ -131,7 +133,8 @@ def _work(owner: object, method: str, sockets: Any) -> None:
             status = command.begin()
         except DefinitionError as error:
             status = report(error)
-        raise SystemExit(3 if status == 2 else status)  # after any other, it is started again
+        # Uvicorn restarts a worker that exits with any status but 3.
+        raise SystemExit(3 if status == 2 else status)
 
     plain_run = uvicorn.Server.run
     uvicorn.Server.run = run  # type: ignore[method-assign, assignment]
@@ -144,7 +147,10 @@ def _app(server: Server, options: Namespace) -> Any:
 
 
 class _Worker:
-    """Serves on the supervisor's sockets. That asks `stand_in` whether the worker has started."""
+    """The `run --http` command inside a worker, which serves on the supervisor's sockets.
+
+    `stand_in` is uvicorn's own server object, which uvicorn asks whether the worker has started.
+    """
 
     def __init__(self, stand_in: Any, sockets: Any) -> None:
         self._stand_in, self._sockets = stand_in, sockets

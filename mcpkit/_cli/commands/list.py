@@ -1,4 +1,4 @@
-"""`list`: what a server offers."""
+"""`list`: shows a server's tools, resources and prompts."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def lists_of(options: Namespace) -> JSON:
             "resourceTemplates": client.list_templates(),
             "prompts": client.list_prompts(),
         }
-        # A plugin or a filter may keep a tool out of this list, and callers still reach it.
+        # A plugin or a filter may keep a tool out of the list, though callers can still call it.
         listed, find = {tool["name"] for tool in lists["tools"]}, options.server.find_tool
         found = (find(each.name) for each in options.server.components() if each.kind == "tool")
         unlisted = [tool.definition for tool in found if tool and tool.name not in listed]

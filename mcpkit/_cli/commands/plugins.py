@@ -1,4 +1,4 @@
-"""`plugins`: what is installed. None of it is imported."""
+"""`plugins`: lists the installed plugins, without importing them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`prompt`: one prompt's messages, through the protocol."""
+"""`prompt`: gets one prompt's messages through the protocol."""
 
 from __future__ import annotations
 

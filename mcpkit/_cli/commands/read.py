@@ -1,4 +1,4 @@
-"""`read`: one resource, through the protocol."""
+"""`read`: reads one resource through the protocol."""
 
 from __future__ import annotations
 

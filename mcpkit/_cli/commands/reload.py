@@ -29,12 +29,12 @@ from mcpkit._server.server import Server
 from mcpkit._stdio.serving import claim_wire, serve_stdio
 from mcpkit._stdio.transport import Oversized, Wire
 
-#: The child applies the server's own limit; this one only bounds the relay.
+#: The child applies the server's own size limit. This limit only protects the relay.
 _MAX_LINE = 1 << 28
 _OWN_ID = "mcpkit-reload"
 #: A trial's exit status for code that may save its state when it stops, and load it when it starts.
 _HAS_STATE = 10
-#: Requests that leave something behind in a server, which its successor must be told.
+#: Requests that change a server's state, and so must be replayed to the next child.
 _REMEMBERED = ("initialize", "logging/setLevel", "resources/subscribe", "subscriptions/listen")
 
 
@@ -61,7 +61,7 @@ class _Child:
     def __init__(self, relay: _Relay) -> None:
         self.process = _start("serve", relay.words, subprocess.PIPE)
         self.open_requests: set[Any] = set()
-        #: Subscriptions that were replayed to it, whose acknowledgement the host has had.
+        #: Subscriptions replayed to this child. The host has already had their acknowledgement.
         self.replayed: set[Any] = set()
         self.is_alive = True
         self._is_retiring = False
@@ -75,12 +75,12 @@ class _Child:
             self.process.stdin.flush()
 
     def ask(self, method: str, params: Any = None) -> bool:
-        """Send a request of our own, and say whether the child lived to answer it."""
+        """Send the relay's own request, and tell whether the child lived to answer it."""
         self.write(message_text(method, params, _OWN_ID).encode())
         return self.is_alive and self._answered.acquire() and self.is_alive
 
     def retire(self) -> None:
-        """Let it finish what it has begun, with answers and cancellations still reaching it."""
+        """Let the child finish its open requests. Answers and cancellations still reach it."""
         self._is_retiring = True
         self.forget(None)
 
@@ -105,7 +105,7 @@ class _Child:
                 if message["params"]["_meta"][SUBSCRIPTION_KEY] not in self.replayed:
                     self._relay.send(line)
             elif self._is_retiring and SUBSCRIPTION_KEY in _meta_of_cancellation(message):
-                pass  # its successor carries the subscription on
+                pass  # the next child keeps the subscription alive
             elif not self._is_retiring or id is None or id in self.open_requests:
                 self._relay.memory.pop(("subscriptions/listen", id), None)
                 self._relay.send(line)
@@ -124,13 +124,13 @@ class _Relay:
         self.words, self._wire = words, wire
         self.memory: dict[tuple[str, Any], JSON] = {}
         self._switching, self._writing = threading.Lock(), threading.Lock()
-        #: Held from a save until its code serves, or has failed.
+        #: Held from the end of a save's trial until the new code serves, or has failed.
         self.reloading = threading.Lock()
         self.child = _Child(self)
         self.children = [self.child]
         #: The process that is loading the latest save.
         self._candidate: subprocess.Popen[bytes] | None = None
-        #: The host's lines that wait, while one version has to end before the next may start.
+        #: The host's lines, held back while the old version must end before the new one starts.
         self.held: list[bytes] | None = None
         self._has_state = False
 
@@ -164,7 +164,8 @@ class _Relay:
         # An answer or a cancellation may be meant for a child that is still finishing.
         for child in [self.child] if is_request else self.children:
             child.write(line)
-        self._note_cancellation(message)  # after it is passed on: it may end a child
+        # Note a cancellation only after passing it on, since noting it may end a child.
+        self._note_cancellation(message)
 
     def _note_cancellation(self, message: JSON) -> None:
         match message:
@@ -194,7 +195,7 @@ class _Relay:
         spawn(lambda: self._reload_after(trial), "reload")
 
     def drop_candidate(self) -> None:
-        """Kill what is loading: an import that hangs must not stand in the next save's way."""
+        """Kill the process that is loading, so that a hung import cannot block the next save."""
         with self._switching:
             if self._candidate:
                 self._candidate.kill()
@@ -226,7 +227,7 @@ class _Relay:
         with self._switching:
             if self._candidate is successor.process:
                 self._candidate = None
-            elif not successor.is_alive and self.held is None:  # a later save has ended it
+            elif not successor.is_alive and self.held is None:  # a later save killed the successor
                 return
             for (method, subject), params in list(self.memory.items()):
                 if method == "subscriptions/listen":
@@ -300,7 +301,7 @@ def main(options: Namespace) -> int:
 
 
 class _Trial:
-    """Stands for the command in a process that only finds out whether the code loads."""
+    """A replacement for the command, in a process that only tests whether the code loads."""
 
     @staticmethod
     def main(options: Namespace) -> None:
@@ -309,9 +310,9 @@ class _Trial:
         exit_now(_HAS_STATE if has_state else 0, runs_handlers=False)
 
 
-def _be_child(mode: str, words: list[str]) -> int:
+def _child_main(mode: str, words: list[str]) -> int:
     command = TypedCommand(["run", *words])
-    command.module, command.only_looks = (run, False) if mode == "serve" else (_Trial, True)
+    command.module, command.exits_afterwards = (run, False) if mode == "serve" else (_Trial, True)
     try:
         status = command.begin()
     except (DefinitionError, SystemExit) as error:
@@ -319,7 +320,8 @@ def _be_child(mode: str, words: list[str]) -> int:
     flush_log()
     if status != 2 or mode != "serve":
         return status
-    server = Server("mcpkit")  # a stand-in, so that the host stays until the next good save
+    # Serve a stand-in, so that the host stays connected until the next good save.
+    server = Server("mcpkit")
     about = "Why the server did not load."
     server.tool(lambda: str(command.failure), name="load_error", description=about)
     serve_stdio(server._service)
@@ -327,4 +329,4 @@ def _be_child(mode: str, words: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    raise SystemExit(_be_child(sys.argv[1], sys.argv[2:]))
+    raise SystemExit(_child_main(sys.argv[1], sys.argv[2:]))

@@ -1,4 +1,4 @@
-"""A person at a terminal as the client, for `call`, `read` and `prompt`."""
+"""The client behind `call`, `read` and `prompt`, which talks to the user at the terminal."""
 
 from __future__ import annotations
 
@@ -37,15 +37,15 @@ def connected(options: Namespace) -> Client:
 
 
 def request(client: Client, method: str, **params: Any) -> JSON | None:
-    """The result, or None once the error has been shown."""
+    """Send a request and return its result, or print the error and return None."""
     try:
         return client.request(method, params)
     except ProtocolError as error:
-        announce(error.message + _other_command(client, method, params), level=ERROR)
+        announce(error.message + _command_hint(client, method, params), level=ERROR)
         return None
 
 
-def _other_command(client: Client, method: str, params: JSON) -> str:
+def _command_hint(client: Client, method: str, params: JSON) -> str:
     name = params.get("name") or params.get("uri", "")
     owners = {"tools/call": client.list_tools(), "prompts/get": client.list_prompts()}
     owner = [key for key, listed in owners.items() if any(each["name"] == name for each in listed)]
@@ -74,7 +74,7 @@ def shown(block: JSON, is_json: bool) -> str:
 
 
 def _as_written(text: str) -> Any:
-    """With every digit, and every repeated key."""
+    """Parse JSON without losing any digit or repeated key."""
     return json.loads(text, parse_float=Decimal, object_pairs_hook=list)
 
 
@@ -84,7 +84,7 @@ def say(text: str) -> None:
 
 def _typed(prompt: str) -> str | None:
     print(prompt, end=" ", file=sys.stderr, flush=True)
-    # Unbuffered: after Ctrl-C this thread stays here, and would hold a buffer's lock at the exit.
+    # Read unbuffered: after Ctrl-C this thread stays here, and would hold a buffer's lock at exit.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as unbuffered:
         line = unbuffered.readline().decode(sys.stdin.encoding, "replace")
     if not sys.stdin.isatty():

@@ -1,4 +1,4 @@
-"""`worker`: a server's background work, with no client."""
+"""`worker`: runs a server's background work, and serves no client."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def main(options: Namespace) -> int:
     with MainThread(on_signal) as main_thread:
         try:
             run_to_end(service.start(runtime, on_loop=False))
-            main_thread.signals.take()  # again, as a lifespan may have set a handler
+            main_thread.signals.take()  # again, since a lifespan may have set its own handler
             runtime.executor.block(stopped)
         finally:
             run_to_end(runtime.stop(on_loop=False))

@@ -1,4 +1,4 @@
-"""`bundle`: one file that Claude Desktop installs with a double click."""
+"""`bundle`: packs a server into one file that Claude Desktop installs with a double click."""
 
 from __future__ import annotations
 
@@ -67,16 +67,16 @@ def main(options: Namespace) -> int:
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if installed:
             sources.files |= installed_files(installed)
-        else:  # first where it is, to learn which files it needs
+        else:  # first start the server in its own folder, to learn which files it needs
             in_place = files | starters(words, libraries, str(root))
             _add_needs(sources, _try_unpacked(in_place, folder, options.env)["needs"], root)
         files = starters(words, libraries) | files
         files |= {f"server/{name}": data for name, data in sorted(sources.files.items())}
         served = _try_unpacked(files, folder, options.env)
         fields = settings_in(served["needs"])
-        if defaults := options.read_again(fields).settings:  # the server must take them
+        if defaults := options.read_again(fields).settings:  # check that the server accepts them
             _try_unpacked(files, folder, options.env, defaults)
-    if options.output and not options.targets:  # or every API's bundle would be `openapi`
+    if options.output and not options.targets:  # otherwise every API's bundle is named `openapi`
         served["serverInfo"]["name"] = Path(options.output).stem
     asked = asked_for(options.env, fields, defaults)
     described = manifest(served, project, libraries, asked)
@@ -122,7 +122,7 @@ def _check(options: Namespace) -> None:
 
 
 def _included(patterns: list[str], root: Path) -> Iterator[Path]:
-    """Find what `--include` names, from the working folder or else from the server's."""
+    """Find the paths that `--include` names, in the working folder or else in the server's."""
     for pattern in map(os.path.expanduser, patterns):
         places = (os.path.join(escape(str(folder)), pattern) for folder in (Path.cwd(), root))
         found = next(filter(None, (glob(place, recursive=True) for place in places)), [])
@@ -142,7 +142,7 @@ def _add_needs(sources: Sources, needs: JSON, root: Path) -> None:
 
 
 def _root_of(options: Namespace) -> tuple[Path, Distribution | None]:
-    """Give the folder of the first file or its package, and the installed package that it is of."""
+    """Return the folder that holds the first file or its package, and its distribution if any."""
     if not options.targets and not options.plugins:
         raise DefinitionError("give a file or module to bundle, or --plugin NAME")
     places = [split_target(target)[0] for target in options.targets]
@@ -160,7 +160,7 @@ def _root_of(options: Namespace) -> tuple[Path, Distribution | None]:
 
 
 def _declared(targets: list[str]) -> JSON:
-    """All that the targets' headers ask for."""
+    """Merge the PEP 723 headers of the targets into one table."""
     headers = list(scripts_among(targets).values())
     if not headers:
         return {}
@@ -174,7 +174,7 @@ def _declared(targets: list[str]) -> JSON:
 def _try_unpacked(
     files: dict[str, bytes], folder: str, variables: list[str], settings: JSON | None = None
 ) -> JSON:
-    """Start it with nothing of this environment's packages, as on the colleague's machine."""
+    """Start the bundle without this environment's packages, as it would on another machine."""
     from uv import find_uv_bin
 
     env = bare_environment() | {name: os.environ.get(name, "1") for name in variables}
@@ -188,7 +188,7 @@ def _try_unpacked(
     if "pyproject.toml" in files:
         command = [find_uv_bin(), "run", "--quiet", "--directory", folder, "main.py"]
         env = variables_for_uv() | env
-        # This Python may be the only one, and uv passes over a virtual environment's.
+        # This Python may be the only one, and uv ignores a virtual environment's interpreter.
         base = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
         env["PATH"] = os.pathsep.join([os.path.dirname(base), *os.get_exec_path(env)])
     try:

@@ -1,4 +1,4 @@
-"""A host's configuration file: one entry in it changes, and no other byte."""
+"""Editing one entry in a host's configuration file, while every other byte stays the same."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from mcpkit._cli.shipping import jsonc, toml
 from mcpkit._cli.shipping.hosts import Host
 
 _BOM = "\ufeff"
-#: Variables, headers, a program's own arguments, options, and URLs.
+#: Matches what may carry a secret: variables, headers, a program's arguments, options and URLs.
 _MAY_HOLD_A_SECRET = re.compile(
     rb'(?i)\benv(ironment)?\b|headers|"--"|--option|://|key|token|secret|password|credential'
 )
-#: All that a file which cannot be read or edited raises.
+#: The exceptions that are raised when a host's file cannot be read or edited.
 FAILURES = (OSError, ValueError, RecursionError)
 
 
@@ -31,7 +31,7 @@ def path_for(host: Host, given: str | None) -> Path:
 
 
 def as_text(host: Host, name: str, entry: JSON) -> str:
-    """A file with this entry alone, for the user to paste from."""
+    """Format a file that holds only this entry, for the user to paste from."""
     put = toml.put if host.syntax == "toml" else jsonc.put
     return put("", [host.section, name], entry).strip()
 
@@ -41,7 +41,7 @@ def locked(path: Path) -> Iterator[None]:
     """Keep other commands from changing a host's file between our read and our write."""
     folder = path.resolve().parent
     folder.mkdir(parents=True, exist_ok=True)
-    if sys.platform == "win32":  # where a folder cannot be locked, and SQLite knows how to wait
+    if sys.platform == "win32":  # Windows cannot lock a folder, and SQLite's lock can wait
         import sqlite3
 
         with closing(sqlite3.connect(Path(tempfile.gettempdir(), "mcpkit.lock"), 600)) as lock:
@@ -59,7 +59,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 class HostFile:
-    """Edits are made in memory, and each is read back, until `save`."""
+    """A host's configuration file. Edits stay in memory until `save`, and each is parsed again."""
 
     def __init__(self, host: Host, path: Path) -> None:
         self._path, self._section = path.resolve(), host.section
@@ -93,7 +93,7 @@ class HostFile:
         return {} if found is None else found
 
     def update(self, name: str, entry: JSON) -> None:
-        """What the user has added to the entry stays, and so do the comments in it."""
+        """Add or update an entry, keeping its comments and whatever the user has added to it."""
         wanted = self._update([self._section, name], self.servers.get(name), entry)
         self._read_back({**self.servers, name: wanted})
 
@@ -115,7 +115,7 @@ class HostFile:
             raise ValueError(f"{self._section} is written in a way that cannot be edited safely")
 
     def save(self) -> bool:
-        """False if nothing has changed."""
+        """Back the file up and write it. Return False if nothing has changed."""
         path, after = self._path, (self._bom + self._text).encode(errors="surrogateescape")
         if after == self._before:
             return False

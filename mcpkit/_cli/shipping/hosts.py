@@ -18,10 +18,10 @@ class Host(NamedTuple):
 
     path: Callable[[], Path]
     section: str
-    #: What an entry must say besides its command, or besides its URL. None if it takes no URL.
+    #: Extra keys for an entry with a command, and for one with a URL (None if URLs are refused).
     local: JSON
     remote: JSON | None
-    #: What it replaces in an entry, with the variable's name as the group that matches.
+    #: A pattern for the references that the host expands. Its group is the variable's name.
     expands: str | None = None
     syntax: str = "jsonc"
     url_key: str = "url"
@@ -29,11 +29,11 @@ class Host(NamedTuple):
     env_key: str = "env"
     #: Whether the program and its arguments are one list.
     has_one_list: bool = False
-    #: Whether a reference to a variable that is not set becomes empty, or else stays as it is.
+    #: Whether a reference to an unset variable becomes empty, instead of staying as written.
     erases_unset: bool = False
     #: Whether a server inherits all the variables of the host's shell.
     passes_on_variables: bool = False
-    #: The names under which it loads no entry, and the variables that it takes out of one.
+    #: The entry names that the host will not load, and the variables that it drops from an entry.
     reserved_names: tuple[str, ...] = ()
     dropped_variables: str = "(?!)"
 
@@ -47,7 +47,7 @@ class Host(NamedTuple):
         return {**entry, self.headers_key: headers} if headers else entry
 
     def words_of(self, entry: object) -> list[object]:
-        """The arguments or the URL of any entry, be it ours or not."""
+        """Return an entry's arguments or its URL, whether or not mcpkit wrote the entry."""
         fields = entry if isinstance(entry, dict) else {}
         words = fields.get("command" if self.has_one_list else "args")
         return words if isinstance(words, list) else [fields.get(self.url_key)]
@@ -66,7 +66,7 @@ def _settings_folder() -> Path:
 
 
 def _claude_desktop() -> Path:
-    """The MSIX build sees its package's copy of the file if there is one, and else the usual."""
+    """Find Claude Desktop's file. Its MSIX build prefers the copy in its package, if one exists."""
     inside = Path("Claude", "claude_desktop_config.json")
     usual, local = _settings_folder() / inside, _folder("LOCALAPPDATA", "AppData", "Local")
     packages = sorted(local.glob("Packages/Claude_*")) if sys.platform == "win32" else []
@@ -81,7 +81,7 @@ def _zed() -> Path:
 
 
 def _opencode() -> Path:
-    """Of the two, it lets the one with comments have the last word."""
+    """Find OpenCode's file. If both exist, the `.jsonc` file overrides the `.json` file."""
     plain = _folder("XDG_CONFIG_HOME", ".config") / "opencode" / "opencode.json"
     return next(filter(Path.exists, [plain.with_suffix(".jsonc")]), plain)
 

@@ -1,4 +1,4 @@
-"""`install`: add a server to a host's configuration, once its entry is seen to start."""
+"""`install`: adds a server to a host's configuration, after checking that its entry starts."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def main(options: Namespace) -> int:
                         level=ERROR,
                     )
                     return 1
-                file.remove(name)  # its environment is not ours to inherit
+                file.remove(name)  # the new entry must not inherit the other server's variables
             file.update(name, entry)
             file.warn_if_too_loose()
             changed = file.save()
@@ -73,7 +73,10 @@ def _name(options: Namespace, found: str) -> str:
 
 
 def _remote(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
-    """As `_local`. The server is not tried: it may want a sign-in, which is the host's to do."""
+    """Build the entry for a remote server, and return the same four values as `_local`.
+
+    The server is not tried, since it may need a sign-in, which is the host's job.
+    """
     local = (
         "targets",
         "plugins",
@@ -104,7 +107,11 @@ def _remote(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
 
 
 def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
-    """The server's name, its entry, the word that tells its entry from others, and what it did."""
+    """Build the entry for a local server, and try it unless `--no-check` is given.
+
+    Return the server's name, the entry, the word that tells this entry from others, and a sentence
+    that reports on the trial.
+    """
     if options.header:
         raise DefinitionError("--header goes with --url")
     if not options.targets and not options.plugins:
@@ -112,7 +119,7 @@ def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
     words, (ahead, env) = run_words(options, placed=str), launcher(options)
     command, subject = [*ahead, "run", *words], words[words[0] == "--plugin"]
     untried_name = Path(split_target(subject)[0]).name.removesuffix(".py")
-    if words[:2] == ["--plugin", "openapi"]:  # one plugin, and any number of APIs
+    if words[:2] == ["--plugin", "openapi"]:  # one plugin serves many APIs, so use the API's word
         subject = next((w for w in words if w.startswith(("document=", "app="))), subject)
     env |= _variables(options)
     if _has_module_here(options.targets):
@@ -121,7 +128,8 @@ def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
     checked = set(env)
     kept, fields = _variables_already_there(host, options, subject), options.fields
     served: JSON | DefinitionError = {}
-    if not options.no_check or (fields is None and options.undecided):  # so ask the server
+    # Even with --no-check, only the server can tell whether unknown flags are its settings.
+    if not options.no_check or (fields is None and options.undecided):
         served, env, fields = _prove(host, command, env, kept)
     if fields or options.undecided:
         if isinstance(served, DefinitionError) and not fields:
@@ -141,7 +149,7 @@ def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
 
 
 def _given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> dict[str, str]:
-    """Give the settings from flags and from this shell as variables, and name those missing."""
+    """Turn the settings from flags and from this shell into variables, and report missing ones."""
     lacking = [f for f in fields if not (f.is_supplied or entry.get(f.variable))]
     given = {field.variable: text for field in lacking if (text := field.given())}
     from_flags = options.read_again(fields).settings
@@ -165,7 +173,10 @@ def _given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> d
 def _prove(
     host: Host, command: list[str], env: dict[str, str], kept: JSON
 ) -> tuple[JSON | DefinitionError, dict[str, str], list[Setting]]:
-    """Give what it serves or why it does not, the variables with which, and its settings."""
+    """Start the entry as the host would, and retry with more of this shell's environment.
+
+    Return what the server serves (or the error), the entry's variables, and the server's settings.
+    """
     fields: list[Setting] = []
 
     def attempt(inherited: dict[str, str], own: dict[str, str]) -> JSON:
@@ -185,7 +196,7 @@ def _prove(
     except DidNotStart as error:
         problem = f"the entry does not start:\n{error}"
     if re.search("No module named|is not installed|no file, module or command", problem):
-        # It is found here through the working folder, or through this shell's PYTHONPATH.
+        # Here the module may be found through the working folder, or this shell's PYTHONPATH.
         inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         with_path = _with_search_path(env, [*map(abspath, inherited), os.getcwd()])
         with suppress(DidNotStart):
@@ -199,8 +210,8 @@ def _prove(
 
 
 def _variables_already_there(host: Host, options: Namespace, subject: str) -> JSON:
-    """Those of the entry that is to be updated, which stay in it."""
-    with suppress(*FAILURES):  # reported when the file is to be written
+    """Return the variables of the entry that will be updated, which the update keeps."""
+    with suppress(*FAILURES):  # such a failure is reported later, when the file is written
         if options.print or not (path := path_for(host, options.config)).exists():
             return {}
         with locked(path):  # on Windows, a reader would keep another install from writing
@@ -241,7 +252,7 @@ def _read_env_file(path: str) -> dict[str, str]:
 
 
 def _has_module_here(targets: list[str]) -> bool:
-    """Whether a module is found only because the working directory is this one."""
+    """Tell whether a target is a module that is found only through the working folder."""
     places = [split_target(target)[0] for target in targets]
     tops = [place.partition(".")[0] for place in places if not is_path(place)]
     return any(os.path.isdir(top) or os.path.isfile(f"{top}.py") for top in tops)
@@ -266,18 +277,21 @@ def _check_entry(host: Host, host_name: str, command: list[str], env: dict[str, 
             if host.erases_unset:
                 raise DefinitionError(f"{problem}; have the server read it from a file instead")
             log(problem)
-        elif _is_unset_word(host, value):
+        elif _is_unset_variable(host, value):
             log(f"{host_name} would read {name}'s value as a variable, which is not set here")
 
 
 def _has_stray_reference(host: Host, value: str) -> bool:
-    """A value that is one whole reference is meant as one. Anywhere else it is an accident."""
+    """Tell whether the host would expand only a part of a value, which is taken for an accident.
+
+    A value that is one whole reference is meant to be expanded.
+    """
     found = re.search(host.expands, value) if host.expands else None
     return found is not None and found[0] != value
 
 
-def _is_unset_word(host: Host, value: str) -> bool:
-    """As a password that begins with `$` is."""
+def _is_unset_variable(host: Host, value: str) -> bool:
+    """Tell whether a value reads as an unset variable, like a password that begins with `$`."""
     is_reference = re.fullmatch(r"\$\w+", value) and re.fullmatch(host.expands or "", value)
     return bool(is_reference) and value[1:] not in os.environ
 

@@ -13,7 +13,7 @@ _TOKEN = re.compile(rf"{_COMMENT}|({_STRING}|[][{{}}:,])", re.DOTALL)
 
 
 class _Member(NamedTuple):
-    """Where a member of an object stands in the text. `comma` is the one after it, if any."""
+    """The position of an object's member in the text. `comma` is the comma after it, if any."""
 
     start: int
     value_start: int
@@ -22,7 +22,7 @@ class _Member(NamedTuple):
 
 
 def without_comments(text: str) -> str:
-    """With spaces in their place, so that every position stays."""
+    """Replace comments with spaces, so that every position in the text stays the same."""
     return _TOKEN.sub(lambda found: found[1] or re.sub(r"[^\r\n]", " ", found[0]), text)
 
 
@@ -33,7 +33,7 @@ def parse(text: str) -> Any:
 
 
 def _object_at(bare: str, opening: int) -> tuple[list[tuple[str, _Member]], int]:
-    """Its members, and the position of its closing brace. The text is valid."""
+    """List the members of the object at `opening`, and find its end. The text must be valid."""
     members, depth, key, colon = [], 0, None, 0
     for token in _TOKEN.finditer(bare, opening + 1):
         sign, at = token[0], token.start()
@@ -61,7 +61,7 @@ def _indent_at(text: str, position: int) -> str:
 
 
 def _find(bare: str, keys: Sequence[str]) -> tuple[int, Sequence[str]]:
-    """The deepest object on the way to the last key, and the keys that are left from there."""
+    """Find the deepest object on the way to the last key. Return its position and the keys left."""
     opening = bare.index("{")
     while len(keys) > 1:
         found = [member for key, member in _object_at(bare, opening)[0] if key == keys[0]]
@@ -116,7 +116,7 @@ def remove(text: str, keys: Sequence[str]) -> str:
         rest = text[end : member.comma] + text[member.comma + 1 :]
     ahead = text[: member.start].rstrip(" \t")
     if re.match(r"[ \t]*[\r\n]", rest):
-        if ahead[-1] in "\r\n":  # its line goes, with the line end that `put` wrote ahead of it
+        if ahead[-1] in "\r\n":  # drop the member's line, and the newline `put` wrote before it
             ahead, rest = ahead.removesuffix("\n").removesuffix("\r"), rest.lstrip(" \t")
     elif ahead[-1] in "\r\n":
         ahead, rest = text[: member.start], rest.lstrip(" \t")

@@ -20,7 +20,7 @@ from mcpkit._cli.shipping.own_copy import own_extras, own_wheel, wheel_of
 from mcpkit._cli.shipping.project import header_of, name_in, others_in, pythons_for
 from mcpkit._server.targets import is_path, split_target
 
-#: How uv reaches packages on this machine. A host would not pass these on.
+#: The variables that tell uv how to reach packages here. A host would not pass them on.
 _FOR_UV = re.compile(
     r"SSL_CERT_(FILE|DIR)|(HTTPS?|ALL|NO)_PROXY|UV_(NATIVE_TLS|SYSTEM_CERTS|OFFLINE|FIND_LINKS"
     r"|(DEFAULT_|NO_)?INDEX|(EXTRA_)?INDEX_URL|INDEX_\w+|KEYRING_PROVIDER|CONFIG_FILE|NO_CONFIG)",
@@ -29,7 +29,7 @@ _FOR_UV = re.compile(
 
 
 def run_words(options: Namespace, placed: Callable[[str], str]) -> list[str]:
-    """The words after `run`. Each path among them goes through `placed`."""
+    """Build the words that follow `run`, passing each path among them through `placed`."""
     words = []
     for target in options.targets:
         place, attribute = split_target(target)
@@ -73,14 +73,14 @@ def _is_relative_path(start: str, value: str) -> bool:
 
 
 def scripts_among(targets: list[str]) -> dict[Path, JSON]:
-    """The files that have a PEP 723 header, each with it."""
+    """Map each target that has a PEP 723 header to that header."""
     places = [Path(_absolute(split_target(target)[0])) for target in targets]
     headers = {place: header_of(place) for place in places if place.is_file()}
     return {place: header for place, header in headers.items() if header is not None}
 
 
 def launcher(options: Namespace) -> tuple[list[str], dict[str, str]]:
-    """The words ahead of `run`, and the variables that they need."""
+    """Return the words that come before `run`, and the variables that those words need."""
     scripts, uv = scripts_among(options.targets), lasting_uv()
     if not uv and _is_in_uvs_cache(sys.prefix):
         raise DefinitionError("this Python is in uv's cache, and no uv is installed outside it")
@@ -107,7 +107,7 @@ def launcher(options: Namespace) -> tuple[list[str], dict[str, str]]:
 
 
 def _refuse_other_settings(home: Path) -> None:
-    """Refuse if uv would hear of an index in this folder, and not in the entry's own."""
+    """Refuse a `uv.toml` that applies in the working folder but would not apply to the entry."""
     for folder in () if os.environ.get("UV_CONFIG_FILE") else (Path.cwd(), *Path.cwd().parents):
         if not home.is_relative_to(folder) and (folder / "uv.toml").exists():
             raise DefinitionError(
@@ -117,7 +117,7 @@ def _refuse_other_settings(home: Path) -> None:
 
 
 def variables_for_uv() -> dict[str, str]:
-    """Give the variables that tell uv of indexes, so that they hold in any folder."""
+    """Collect the variables that tell uv about indexes, in a form that works in any folder."""
     found = {name: value for name, value in os.environ.items() if _FOR_UV.fullmatch(name)}
     found |= {name: _absolute(value) for name, value in found.items() if os.path.exists(value)}
     for name in ("XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"):
@@ -134,7 +134,7 @@ def lasting_uv() -> str | None:
 
 
 def _is_in_uvs_cache(path: str) -> bool:
-    """As under `uvx`. What is there may be gone tomorrow."""
+    """Tell whether a path is in uv's cache, as under `uvx`. The cache may be cleared any day."""
     return any(
         re.fullmatch(r"(archive|builds|environments)-v\d+", folder.name)
         and (folder.parent / "CACHEDIR.TAG").exists()
@@ -143,16 +143,19 @@ def _is_in_uvs_cache(path: str) -> bool:
 
 
 def _url_of_mcpkit(scripts: dict[Path, JSON]) -> str | None:
-    """The entry repeats it, so that no later edit of a header has uv look the name up."""
+    """Find the URL that a script's header gives for mcpkit.
+
+    The entry repeats that URL, so that no later edit of a header makes uv look mcpkit up by name.
+    """
     listed = [each for header in scripts.values() for each in header.get("dependencies", ())]
     urls = [each.partition("@")[2].split() for each in listed if name_in(each) == "mcpkit"]
     return next((words[0].rstrip(";") for words in urls if words), None)
 
 
 def _installed_here() -> Iterator[str]:
-    """Give the flags with which uv makes this environment again, less mcpkit.
+    """Yield the flags with which uv rebuilds this environment, apart from mcpkit.
 
-    Nothing says which index a package came from, so each is kept as a wheel of its own.
+    Nothing records which index a package came from, so each package is saved as a wheel.
     """
     for name, found in {d.name: d for d in reversed(list(distributions()))}.items():
         origin = json.loads(found.read_text("direct_url.json") or "{}")

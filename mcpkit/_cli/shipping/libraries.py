@@ -24,10 +24,10 @@ _ONLY_PURE = ("--python-platform", "wasm32-pyodide2024")
 
 
 class Libraries:
-    """For every system and every Python that the server runs on, not just for this one."""
+    """The libraries that a server needs on every system and Python it supports, not just here."""
 
     def __init__(self, declared: JSON, plugins: list[str], home: Path) -> None:
-        """`home` is the folder whose settings for uv hold."""
+        """Resolve the dependencies. uv runs in `home`, and so follows that folder's settings."""
         self._home = home
         self.pythons = pythons_for(declared)
         allowed = SpecifierSet(self.pythons)
@@ -38,12 +38,12 @@ class Libraries:
         self.semver_range = f">={self._oldest}.0 <" + (
             "4.0.0" if 99 in minors else f"3.{minors[-1] + 1}.0"
         )
-        #: By their paths in the bundle's `lib`.
+        #: The files to pack, by their paths in the bundle's `lib`.
         self.files = own_files()
-        #: Each with its version. Those in `for_uv` are not packed.
+        #: The libraries, each with its version: those that are packed, and those left to uv.
         self.packed: list[str] = []
         self.for_uv: list[str] = []
-        #: For each of those that does not come from PyPI, the URL of its index.
+        #: The index URL of each library in `for_uv` that does not come from PyPI.
         self.indexes: dict[str, str] = {}
         wanted, extras = _wanted(declared, plugins)
         if extras or {*map(name_in, wanted)} - {*map(name_in, _CORE)}:
@@ -53,7 +53,7 @@ class Libraries:
             self._copy_core()
 
     def _copy_core(self) -> None:
-        """From this environment, so that a plain server needs no network."""
+        """Copy mcpkit's dependencies from this environment, so a plain server needs no network."""
         for found in map(distribution, _CORE):
             self.packed.append(f"{found.name}=={found.version}")
             self.files |= installed_files(found)
@@ -95,7 +95,7 @@ class Libraries:
 
 
 def _index_for_others(requirement: str, origin: str) -> str:
-    """Give an index's URL without its credentials, or refuse one that only this machine has."""
+    """Return an index's URL without its credentials, or refuse an index that is only local."""
     if not re.match(r"https?://", origin):
         raise DefinitionError(
             f"the host would have to install {requirement}, which is in no index that it can reach"
@@ -104,7 +104,7 @@ def _index_for_others(requirement: str, origin: str) -> str:
 
 
 def _wanted(declared: JSON, plugins: list[str]) -> tuple[list[str], list[str]]:
-    """The requirements less mcpkit, and mcpkit's extras."""
+    """Return the requirements other than mcpkit, and the extras of mcpkit that are needed."""
     listed, others = declared.get("dependencies", []), others_in(declared)
     brackets = [re.findall(r"^[^@;]*\[(.*?)\]", each) for each in listed if each not in others]
     named = re.findall(r"[\w-]+", str(brackets))

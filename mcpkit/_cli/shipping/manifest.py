@@ -58,7 +58,7 @@ def _pinned_to_indexes(indexes: dict[str, str]) -> str:
 
 
 def asked_for(variables: list[str], fields: list[Setting], given: dict[str, str]) -> JSON:
-    """Make `user_config`, by variable. What is `given` becomes a default."""
+    """Build the manifest's `user_config`, keyed by variable. Values in `given` become defaults."""
     asked = {"type": "string", "required": True, "sensitive": True}
     config = {
         name: {**asked, "title": name, "description": f"The server reads this as {name}."}
@@ -79,7 +79,8 @@ def _option(field: Setting, given: str | None) -> JSON:
     option: JSON = {"type": kind or "string", "title": field.name.replace("_", " ").capitalize()}
     option |= {"description": about, "required": field.is_required, "sensitive": field.is_secret}
     text = given or field.default_text
-    if text and not (field.is_path and os.path.isabs(text)):  # that would be the author's own
+    # An absolute path is no use as a default, since it belongs to the author's machine.
+    if text and not (field.is_path and os.path.isabs(text)):
         is_typed = kind in ("boolean", "number")
         option["default"] = json.loads(str(field.value_of(text)).lower()) if is_typed else text
     limits = {"min": "minimum", "max": "maximum"}.items() if kind == "number" else ()
@@ -89,7 +90,7 @@ def _option(field: Setting, given: str | None) -> JSON:
 
 
 def manifest(served: JSON, project: JSON, libraries: Libraries, settings: JSON) -> JSON:
-    """`served` is what the server said of itself. Its project fills in what it did not."""
+    """Build the manifest from what the server reported (`served`). `project` fills the gaps."""
     info = served["serverInfo"]
     version = info["version"] if info["version"] != "0.0.0" else project.get("version", "0.0.0")
     names = ", ".join(tool["name"] for tool in served["tools"][:10])
@@ -129,7 +130,7 @@ def _server(needs_uv: bool, settings: JSON) -> JSON:
 
 
 def _as_semver(version: str) -> str:
-    """`1.2` is 1.2.0, and `1.2rc1` is 1.2.0-rc1."""
+    """Convert a version to SemVer: `1.2` becomes 1.2.0, and `1.2rc1` becomes 1.2.0-rc1."""
     found = re.fullmatch(r"v?(\d+(?:\.\d+){0,2})?(.*)", version.strip(), re.DOTALL)
     assert found
     numbers = [str(int(number)) for number in [*(found[1] or "0").split("."), "0", "0"][:3]]

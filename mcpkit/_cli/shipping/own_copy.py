@@ -1,4 +1,4 @@
-"""This very mcpkit, to take along. The name on PyPI is another's, so nothing may fetch it."""
+"""Packing this copy of mcpkit. The name on PyPI is someone else's, so nothing may fetch it."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from mcpkit._base.errors import DefinitionError
 from mcpkit._server.data_folder import users_folder
 
 _INFO = f"mcpkit-{__version__}.dist-info"
-#: How a script starts, and a binary of Linux or macOS.
+#: The first bytes of a script, a Linux binary and a macOS binary.
 _PROGRAMS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
 def own_files() -> dict[str, bytes]:
-    """As an installer would lay them out. Plugins are found through the metadata."""
+    """Read mcpkit's files in their installed layout, with the metadata that lists its plugins."""
     try:
         installed = distribution("mcpkit")
     except PackageNotFoundError:
@@ -37,17 +37,20 @@ def own_files() -> dict[str, bytes]:
 
 
 def own_extras(wanted: Iterable[str]) -> list[str]:
-    """Those of these names that are extras. A plugin's extra has the plugin's name."""
+    """Pick the names that are extras of mcpkit. A plugin's extra has the plugin's name."""
     return sorted({*wanted} & {*distribution("mcpkit").metadata.get_all("Provides-Extra", [])})
 
 
 def own_wheel(folder: Path | None = None) -> Path:
-    """By default in the user's data folder, named after its content, where it can stay for good."""
+    """Make a wheel of this mcpkit, and return its path.
+
+    By default it goes in the user's data folder, under a hash of its content, and can stay there.
+    """
     return _wheel(own_files(), _INFO, "py3-none-any", folder)
 
 
 def installed_files(found: Distribution) -> dict[str, bytes]:
-    """Read the files of an installed package, less those that its installer has made."""
+    """Read the files of an installed package, except those that its installer made."""
     made = ("direct_url.json", "RECORD", "INSTALLER", "REQUESTED")
     paths = (path for path in found.files or () if path.parts[0] != ".." and path.suffix != ".pyc")
     return {path.as_posix(): path.read_binary() for path in paths if path.name not in made}
@@ -71,14 +74,14 @@ def _wheel(files: dict[str, bytes], info: str, tag: str, folder: Path | None) ->
     path = folder / f"{info.removesuffix('.dist-info')}-{tag}.whl"
     if not zipfile.is_zipfile(path):
         folder.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")  # another install may be writing it too
+        draft = path.with_suffix(f".{os.getpid()}")  # another install may be writing this wheel too
         draft.write_bytes(zipped(files))
         draft.replace(path)
     return path
 
 
 def zipped(files: dict[str, bytes]) -> bytes:
-    """With no times in it, so that the same files give the same bytes."""
+    """Zip files without timestamps, so that the same files always give the same bytes."""
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in files.items():
             member = zipfile.ZipInfo(name)

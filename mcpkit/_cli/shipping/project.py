@@ -1,4 +1,4 @@
-"""What a server says that it needs: in a PEP 723 header, or in its project's `pyproject.toml`."""
+"""Reading what a server needs from its PEP 723 header or its project's `pyproject.toml`."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def header_of(script: Path) -> JSON | None:
 
 
 def project_around(folder: Path) -> tuple[Path, JSON]:
-    """The nearest project's folder, and its table `project` with `tool` beside the other keys."""
+    """Find the nearest project. Return its folder, and its `project` table with `tool` added."""
     for around in (folder, *folder.parents):
         if (path := around / "pyproject.toml").is_file():
             whole = _parsed(path.read_text("utf-8-sig"), path)
@@ -41,7 +41,7 @@ def project_around(folder: Path) -> tuple[Path, JSON]:
 
 
 def _of_workspace(member: Path) -> JSON:
-    """Give the table `tool.uv` of the workspace around a project, whose sources hold for it."""
+    """Return the `tool.uv` table of the workspace around a project, whose sources apply to it."""
     for path in filter(Path.is_file, (folder / "pyproject.toml" for folder in member.parents)):
         table = _parsed(path.read_text("utf-8-sig"), path).get("tool", {}).get("uv", {})
         return table if "workspace" in table else {}
@@ -49,7 +49,7 @@ def _of_workspace(member: Path) -> JSON:
 
 
 def installed_project(found: Distribution) -> JSON:
-    """Give the table `project` from which an installed package was built."""
+    """Rebuild the `project` table of an installed package from its metadata."""
     about: Any = found.metadata
     author = about.get("Author") or about.get("Author-email", "").partition("<")[0].strip()
     return {
@@ -80,10 +80,13 @@ def name_in(requirement: str) -> str:
 
 
 def others_in(table: JSON) -> list[str]:
-    """Its requirements less mcpkit. uv is given these, and nothing that stands under `tool.uv`."""
+    """List a table's requirements other than mcpkit.
+
+    uv is given only this list, so sources and indexes under `tool.uv` are refused.
+    """
     for_uv = table.get("tool", {}).get("uv", {})
     others = [each for each in table.get("dependencies", ()) if name_in(each) != "mcpkit"]
-    # Looked up in the usual place, a private package's name could be a stranger's.
+    # In the default index, a private package's name could belong to a stranger's package.
     moved = {*map(name_in, for_uv.get("sources", ()))} & {*map(name_in, others)}
     if moved or (
         others and for_uv.keys() & {"index", "index-url", "extra-index-url", "find-links"}
@@ -95,6 +98,6 @@ def others_in(table: JSON) -> list[str]:
 
 
 def pythons_for(table: JSON) -> str:
-    """What both it and mcpkit run on."""
+    """Return a specifier for the Python versions that both the project and mcpkit support."""
     specifiers = [">=3.10", *str(table.get("requires-python", "")).replace(" ", "").split(",")]
     return ",".join(dict.fromkeys(filter(None, specifiers)))

@@ -1,4 +1,4 @@
-"""Which of a project's files go into a bundle: its code, and what it names. A secret never does."""
+"""Choosing a bundle's files: the server's code and the files it names, but never a secret."""
 
 from __future__ import annotations
 
@@ -19,20 +19,20 @@ from mcpkit._base.json import JSON
 
 MAX_FILES, MAX_BYTES = 5000, 100 * 2**20
 _IGNORE_FILES = (".gitignore", ".mcpbignore")
-#: Nobody would look for these in a bundle, so they are left out without a word.
+#: Nobody would look for these files in a bundle, so they are left out silently.
 _LITTER = ("__pycache__", "*.pyc", "*.egg-info", "*.mcpb", ".DS_Store", ".*_cache", *_IGNORE_FILES)
 _MADE_BY_RUNNING = re.compile(r"\.(db|sqlite3?|duckdb|log)(-wal|-shm|-journal)?$", re.IGNORECASE)
 _BUILD_TABLES = {"hatch", "poetry", "pdm", "flit", "uv"}
 _BUILD_TABLES |= {"build", "build-backend", "targets", "wheel", "sdist"}
 _NOT_NAMED = "nothing names it"
-#: By a name in lower case, which may be that of a backup.
+#: Matches the lower-case name of a file that may hold secrets, or of a backup of such a file.
 _SECRET = re.compile(
     r"(.*\.(env|key|der|p8|p12|pfx|ppk|jks|keystore|kdbx|gpg|tfstate|tfvars)|(.*\.)?env\..*"
     r"|id_(rsa|dsa|ecdsa|ed25519).*|env|_netrc|kubeconfig|auth\.json|cookies\.txt|client_secret.*"
     r"|(.*[_.-])?(api[_-]?keys?|credentials?|secrets?|passwords?|token)"
     r"(\.(txt|json|ya?ml|toml|ini|cfg|conf|csv|pickle))?)(\.(bak|backup|old|orig)\d*|~)?"
 )
-#: Its first line, and then its body or a header, past whatever quotes it or comments it out.
+#: Matches a key's first line and then its body or a header, even when quoted or commented out.
 _PRIVATE_KEY = re.compile(
     rb"PRIVATE KEY(?: BLOCK)?-----(?:[\s\"'#+,]|\\[rn]){0,200}(?:[\w+/]{40}|[\w-]+: )"
     rb"|AGE-SECRET-KEY-1\w{40}"
@@ -52,12 +52,12 @@ class Sources:
         self._seen: set[Path] = set()
         self._size = 0
         top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
-        # A repository of dotfiles may ignore it all.
+        # A dotfiles repository in the home folder may ignore everything, so it does not count.
         self._top = top if top and top != Path.home() else min(project_folder, root)
         self._ignored_in = cache(_ignored_in)
 
     def add_named(self, path: Path) -> str:
-        """Pack a file or a folder that the author has named, or refuse. Give its name."""
+        """Pack a file or a folder that the author named, or refuse it. Return its packed name."""
         if not path.is_relative_to(self._root):
             raise DefinitionError(f"{path} is outside {self._root}, which is what gets packed")
         if path.is_dir():
@@ -97,7 +97,7 @@ class Sources:
         }
 
     def _imported_by(self, path: Path) -> Iterator[Path]:
-        with suppress(SyntaxError, ValueError):  # the trial says so, if the server needs it
+        with suppress(SyntaxError, ValueError):  # the trial reports this, if the file is needed
             for node in ast.walk(ast.parse(path.read_bytes())):
                 folders, names = [path.parent, *self.search_path], []
                 if isinstance(node, ast.Import):
@@ -112,7 +112,7 @@ class Sources:
                         yield from filter(Path.is_file, files)
 
     def _rest_of_package(self, path: Path) -> list[Path]:
-        """List the other modules of its package, and pack the data that the project declares."""
+        """List the files of a module's package, and pack the data that the project declares."""
         folders = [folder for folder in path.parents if folder.is_relative_to(self._root)]
         packages = [folder for folder in folders[:-1] if (folder / "__init__.py").exists()]
         if not packages or packages[-1] in self._packages:
@@ -169,7 +169,10 @@ class Sources:
     def _reason_against(
         self, path: Path, below: Path | None = None, is_named: bool = False
     ) -> str | None:
-        """Look at a path and its folders. One that `is_named` may be hidden or ignored."""
+        """Return why a path or one of its folders must not be packed, or None.
+
+        A path that the author named (`is_named`) is allowed even if it is hidden or ignored.
+        """
         if not path.is_dir() and _is_secret(path.relative_to(self._root)):
             return "it may hold secrets"
         inside = path.relative_to(start := below or self._root)
@@ -189,7 +192,7 @@ class Sources:
         return None
 
     def _is_ignored(self, path: Path, is_folder: bool) -> bool:
-        for folder in path.parents:  # the nearest file that speaks of it decides
+        for folder in path.parents:  # the nearest ignore file that matches the path decides
             if folder.is_relative_to(self._top):
                 inside = path.relative_to(folder).as_posix() + "/" * is_folder
                 if (verdict := self._ignored_in(folder).check_file(inside).include) is not None:
@@ -198,7 +201,7 @@ class Sources:
 
 
 def _excluded_by(table: JSON) -> Iterator[str]:
-    """Give the patterns that a project's `tool` table keeps out of what its backend builds."""
+    """Yield the patterns that a project's `tool` table excludes from its builds."""
     for key, value in table.items():
         if re.fullmatch(r"(wheel-|source-)?excludes?", key) and isinstance(value, list):
             yield from (pattern for pattern in value if isinstance(pattern, str))
@@ -220,7 +223,7 @@ def _members_of(path: Path) -> list[str]:
 
 
 def _is_secret(path: Path) -> bool:
-    """Code is none, whatever it is called. In a folder that is named like one, all else is."""
+    """Tell whether a file's name or folder suggests a secret. Python files never count."""
     names = map(str.lower, path.parts)
     return path.suffix != ".py" and any(map(_SECRET.fullmatch, names))
 

@@ -39,7 +39,7 @@ def put(text: str, keys: Sequence[str], value: Any) -> str:
     is_new_table = is_entry and keys[depth] not in table
     for name in reversed(keys[0 if is_new_table else depth + 1 :]):
         value = {name: value}
-    if is_new_table:  # at the end, where it parts no comment from what that is about
+    if is_new_table:  # append the table, so that it separates no comment from its subject
         gap = "\n" * bool(text) + "\n" * (text[-1:] not in "\n")
         return text + gap + str(tomlkit.dumps(value))
     if isinstance(value, dict):
@@ -61,7 +61,11 @@ def remove(text: str, keys: Sequence[str]) -> str:
 
 
 def _with_closing_comments(before: str, after: str) -> str:
-    """To tomlkit, the comments above a table are the end of the one before, and go with that."""
+    """Keep the comments above a table in their place after an edit.
+
+    tomlkit counts them as the end of the previous table, and so deletes them or adds keys after
+    them.
+    """
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
     lines: list[str] = []
     for kind, start, end, first, last in SequenceMatcher(None, old, new, False).get_opcodes():
@@ -76,5 +80,5 @@ def _with_closing_comments(before: str, after: str) -> str:
 
 
 def _closing(lines: list[str]) -> list[str]:
-    """The comments and blank lines at their end."""
+    """Return the comments and blank lines at the end of `lines`."""
     return list(takewhile(lambda line: line.strip()[:1] in "#", reversed(lines)))[::-1]

@@ -1,4 +1,4 @@
-"""Starting a server's command as a host would, to learn that it serves and what."""
+"""Starting a server's command as a host would, to learn whether it starts and what it serves."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from mcpkit._features.discovery import all_pages
 from mcpkit._functions.settings import Setting
 from mcpkit._runtime.pending import run_to_end
 
-#: All that the official SDKs let a server inherit, on POSIX and on Windows.
+#: The only variables that the official SDKs let a server inherit, on POSIX and on Windows.
 _INHERITED = (
     *("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "APPDATA", "HOMEDRIVE", "HOMEPATH"),
     *("LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE", "PROGRAMFILES", "SYSTEMDRIVE"),
@@ -32,11 +32,11 @@ _LINES_SHOWN = 20
 
 
 class DidNotStart(Exception):
-    """Its text is what the server said, or else what it did."""
+    """A failed trial start. The text is what the server printed, or else how it failed."""
 
     def __init__(self, text: str = "", needs: JSON | None = None) -> None:
         super().__init__(text)
-        #: What the server had said that it needs, if it got that far.
+        #: The needs that the server reported, if it got that far.
         self.needs = needs or {}
 
 
@@ -45,8 +45,8 @@ def bare_environment() -> dict[str, str]:
 
 
 def try_out(command: list[str], env: Mapping[str, str]) -> JSON:
-    """Start it in an empty folder. Give the result of `initialize`, with `tools` and `needs`."""
-    env = {**env, "MCPKIT_TASKS_WORKERS": "0"}  # it must not begin the real server's queued tasks
+    """Start a server in an empty folder. Return its `initialize` result, `tools` and `needs`."""
+    env = {**env, "MCPKIT_TASKS_WORKERS": "0"}  # a trial must not start the real queued tasks
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         tempfile.TemporaryFile() as log,
@@ -95,7 +95,7 @@ def _end(server: subprocess.Popen[bytes]) -> None:
 
 
 class _Conversation:
-    """The few requests that a host begins with."""
+    """A minimal client, which sends the few requests that a host begins with."""
 
     def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
         self._requests = requests
@@ -122,7 +122,7 @@ class _Conversation:
         return {**found, "tools": run_to_end(all_pages(get_page, "tools")) if has_tools else []}
 
     def _send(self, **message: Any) -> None:
-        with suppress(OSError):  # it has ended, as the reader will find
+        with suppress(OSError):  # the server has ended, which the reader will notice
             self._requests.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
             self._requests.flush()
 

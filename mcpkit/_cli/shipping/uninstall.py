@@ -1,4 +1,4 @@
-"""`uninstall`: take one server out of a host's configuration."""
+"""`uninstall`: takes one server out of a host's configuration."""
 
 from __future__ import annotations
 

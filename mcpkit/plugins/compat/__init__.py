@@ -1,8 +1,8 @@
-"""Servers written for the official SDK or FastMCP, on mcpkit.
+"""Running servers that were written for the official SDK or FastMCP on mcpkit.
 
-`python -m mcpkit compat` lets these classes stand for the modules `mcp` and `fastmcp`. An author
-may instead import them from here. A server's arguments are still read by pydantic, and its results
-shaped as its framework shaped them; mcpkit is the protocol and the transports underneath.
+`python -m mcpkit compat` lets these classes stand in for the modules `mcp` and `fastmcp`. An author
+may instead import them from here. Pydantic still reads a server's arguments, and results keep the
+shape that its framework gave them. mcpkit supplies the protocol and the transports underneath.
 """
 
 from __future__ import annotations

@@ -27,7 +27,7 @@ class Untitled(GenerateJsonSchema):
 
 
 class _WithoutRefusedNulls(Untitled):
-    """Leaves out the default of `name: str = None`, as a client that sent it would be refused."""
+    """Leaves out the default of `name: str = None`, as a client that sent null would be refused."""
 
     def default_schema(self, schema: Any) -> JSON:
         field = super().default_schema(schema)
@@ -38,7 +38,7 @@ class _WithoutRefusedNulls(Untitled):
 
 
 def branches(hint: Any) -> list[Any]:
-    """The members of a union, without their `Annotated`."""
+    """List the members of a union, with `Annotated` removed."""
     if get_origin(hint) is Annotated:
         return branches(get_args(hint)[0])
     if get_origin(hint) in (Union, UnionType):
@@ -51,7 +51,10 @@ def is_a(hint: Any, classes: Any) -> bool:
 
 
 class Parameters:
-    """Read as pydantic reads a call: an unknown argument is refused. `hidden` are not offered."""
+    """A function's parameters, read as pydantic reads a call: an unknown argument is refused.
+
+    The parameters in `hidden` are not offered to clients.
+    """
 
     schema: JSON
 
@@ -83,7 +86,8 @@ class Parameters:
         self._adapter: TypeAdapter[JSON] = TypeAdapter(collect)  # type: ignore[arg-type]
         generator = _WithoutRefusedNulls if self._framework.is_fastmcp(4) else Untitled
         self.schema = self._adapter.json_schema(schema_generator=generator)
-        if not self._framework.is_fastmcp(3):  # it refused them without saying so
+        # FastMCP 2 refused unknown arguments, but its schema did not say so.
+        if not self._framework.is_fastmcp(3):
             self.schema.pop("additionalProperties", None)
 
     def load(self, arguments: JSON) -> JSON:
@@ -91,7 +95,7 @@ class Parameters:
 
 
 class SdkParameters(Parameters):
-    """Read as the SDK reads a tool's: an unknown one is dropped, and JSON in a string is opened."""
+    """A tool's parameters as the SDK reads them: it drops unknown ones, and parses JSON strings."""
 
     def _build(self, name: str) -> None:
         fields: JSON = {}
@@ -134,7 +138,7 @@ class SdkParameters(Parameters):
 
 
 def inlined(schema: JSON) -> JSON:
-    """With each reference replaced by its definition, unless some type contains itself."""
+    """Replace each reference in a schema with its definition, unless some type contains itself."""
 
     def inline(part: Any, above: tuple[str, ...]) -> Any:
         if isinstance(part, list):

@@ -1,7 +1,7 @@
-"""The mcpkit server that serves a framework's parts.
+"""The mcpkit server that serves a framework's tools, resources and prompts (its "parts").
 
-mcpkit is given loose schemas, so that it lets through whatever pydantic would take. Middleware
-puts the real ones into the lists.
+mcpkit is given loose schemas, so that it lets through whatever pydantic would accept. Middleware
+puts the real schemas into the lists.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ _ABSENT = object()
 
 
 class Bridge:
-    """`owner` is the framework's server, and `identity` what it says of itself."""
+    """An mcpkit server that mirrors `owner`, the framework's server, and reports its `identity`."""
 
     def __init__(self, owner: Any, identity: JSON) -> None:
         self._owner = owner
@@ -49,7 +49,7 @@ class Bridge:
         for layer in owner._layers():
             RequestContext._check_use(layer, next(iter(inspect.signature(layer).parameters)))
             server.middleware(partial(self._around, layer))
-        server.middleware(self._as_at_home, methods=_RESHAPED)
+        server.middleware(self._imitate_framework, methods=_RESHAPED)
 
     def update(self, parts: Parts) -> None:
         for (kind, key), part in list(self._served.items()):
@@ -76,14 +76,16 @@ class Bridge:
             self.server.tool(call, name=key, **loose, **options)
         elif isinstance(part, ResourcePart):
             names = re.findall(r"\w+", " ".join(re.findall(r"\{.*?\}", key)))
-            read = _taking(part.read, {name: {} for name in names}, required=[])
+            read = _with_parameters(part.read, {name: {} for name in names}, required=[])
             self.server.resource(_as_rfc_6570(key), name=part.name, **part.options)(read)
         elif isinstance(part, PromptPart):
             schema = part.input_schema
-            get = _taking(part.get, schema.get("properties", {}), schema.get("required", []))
+            get = _with_parameters(
+                part.get, schema.get("properties", {}), schema.get("required", [])
+            )
             self.server.prompt(get, name=key, **part.options)
 
-    async def _as_at_home(self, request: Request, call_next: CallNext) -> JSON:
+    async def _imitate_framework(self, request: Request, call_next: CallNext) -> JSON:
         name, is_quoted = request.params.get("name"), self._owner._framework.is_fastmcp(3)
         if request.method == "tools/call" and type(name) is str and request.component is None:
             return failure(f"Unknown tool: {repr(name) if is_quoted else name}")
@@ -99,7 +101,7 @@ class Bridge:
                 if "outputSchema" in tool:
                     tool["outputSchema"] = part.results.schema
         for contents in result.get("contents", ()):
-            for tags in ("fastmcp", "_fastmcp"):  # they are for lists alone
+            for tags in ("fastmcp", "_fastmcp"):  # the frameworks send tags only in lists
                 contents.get("_meta", {}).pop(tags, None)
         for template in result.get("resourceTemplates", ()):
             written = (
@@ -116,7 +118,7 @@ class Bridge:
     async def _around(
         self, layer: Callable[..., Any], request: Request, call_next: CallNext
     ) -> JSON:
-        """SDK 2's middleware."""
+        """Run one of SDK 2's middleware functions around a request."""
 
         async def pass_on(context: RequestContext) -> JSON:
             request.method, request.params = context.method, dict(context.params or {})
@@ -133,19 +135,19 @@ class Bridge:
 
 
 async def _answer(ctx: mcpkit.Context, call: Callable[..., Awaitable[JSON]], _: JSON) -> JSON:
-    """A tool's function gives a finished result, and an interceptor's goes out as it is."""
+    """Call a tool as an interceptor, so that its finished result is sent unchanged."""
     return await call(ctx)
 
 
 def _as_rfc_6570(template: str) -> str:
-    """FastMCP writes `{path*}` for a variable that may hold slashes."""
+    """Rewrite FastMCP's `{path*}`, a variable that may hold slashes, as RFC 6570's `{+path}`."""
     return re.sub(r"\{(\w+)\*\}", r"{+\1}", template)
 
 
-def _taking(
+def _with_parameters(
     serve: Callable[[mcpkit.Context, JSON], Awaitable[Any]], fields: JSON, required: list[str]
 ) -> Callable[..., Any]:
-    """A function with these parameters, of any type, that passes on those it is given."""
+    """Make a function with these parameters, of any type, that passes its arguments to `serve`."""
 
     async def function(_context: mcpkit.Context, **given: Any) -> Any:
         return await serve(_context, {k: v for k, v in given.items() if v is not _ABSENT})
@@ -165,7 +167,7 @@ def _taking(
 
 
 def _described(field: JSON) -> str | None:
-    """A prompt's arguments have no schema, so what is not text must be said in words."""
+    """Describe a prompt's argument. Prompts have no schemas, so say a JSON shape in words."""
     text = field.get("description")
     if field.get("type") not in ("array", "object"):
         return text

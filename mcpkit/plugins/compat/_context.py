@@ -1,4 +1,4 @@
-"""The frameworks' `Context`, over mcpkit's. It has no `elicit` or `sample`."""
+"""The frameworks' `Context`, built on mcpkit's. It has no `elicit` or `sample`."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ _TRANSPORTS_HEADERS = (
     *("te", "keep-alive", "expect", "accept", "mcp-session-id"),
 )
 
-#: The header Origin passes mcpkit's own check of it under this name.
+#: The Origin header is renamed to this, so that mcpkit's own check of origins does not see it.
 HIDDEN_ORIGIN = ":origin"
 
 current: ContextVar[Context] = ContextVar("current")
 
 
 class Headers(Mapping[str, str]):
-    """HTTP headers, by their names in any case."""
+    """HTTP headers, with case-insensitive names."""
 
     def __init__(self, lowered: Mapping[str, str]) -> None:
         self._lowered = {"origin" if k == HIDDEN_ORIGIN else k: v for k, v in lowered.items()}
@@ -41,7 +41,7 @@ class Headers(Mapping[str, str]):
 
 @dataclass
 class HttpRequest(Scanned):
-    """Of Starlette's request, the headers."""
+    """A stand-in for Starlette's request, which has only the headers."""
 
     headers: Headers
 

@@ -22,7 +22,7 @@ _NOT_FROM_ENVIRONMENT = re.compile(
 
 
 def environment() -> dict[str, Any]:
-    """The variables FASTMCP_*, which it also reads from the file `.env`."""
+    """Read the FASTMCP_* variables from the environment and, as FastMCP does, from `.env`."""
     lines = ""
     with (
         suppress(OSError),
@@ -42,7 +42,7 @@ def environment() -> dict[str, Any]:
 
 
 class FastMCP(BaseServer):
-    """Stands for `fastmcp.FastMCP`. Its sync tools run one at a time, as its version 2 promised."""
+    """A stand-in for `fastmcp.FastMCP`. Sync tools run one at a time, as FastMCP 2 promised."""
 
     _framework = Framework("fastmcp", (4, LAST))
     _lacks = (
@@ -72,7 +72,7 @@ class FastMCP(BaseServer):
 
     def mount(self, server: Any, namespace: Any = None, prefix: Any = None, **options: Any) -> None:
         refuse_keywords("mount", options, ["as_proxy"])
-        if isinstance(server, str):  # the order of its version 2.8
+        if isinstance(server, str):  # FastMCP 2.8 took the prefix first
             server, namespace = namespace, server
         if not isinstance(server, FastMCP):
             raise not_covered(f"mounting a {type(server).__name__}")

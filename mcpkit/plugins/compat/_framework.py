@@ -1,15 +1,15 @@
-"""The framework that a server was written for, and the habits that came with its version."""
+"""The framework that a server was written for, and how each of its versions behaves."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-#: For a minor version that is not known: the last of its major version.
+#: Stands for an unknown minor version, which counts as the last of its major version.
 LAST = 999
 
 
 class Framework(NamedTuple):
-    """`package` is "mcp" for the official SDK, or "fastmcp"."""
+    """A framework and its version. `package` is "mcp" for the official SDK, or "fastmcp"."""
 
     package: str
     version: tuple[int, ...]
@@ -28,22 +28,22 @@ class Framework(NamedTuple):
 
     @property
     def uses_threads(self) -> bool:
-        """Else a sync function runs on the event loop, and so one at a time."""
+        """Tell whether sync functions run in threads, and not one at a time on the event loop."""
         return self.version >= ((2,) if self.is_sdk else (3,))
 
     @property
     def guards_paths(self) -> bool:
-        """Whether a template's variable is kept from leaving a folder."""
+        """Tell whether a template's variable is kept from leaving a folder."""
         return self.version >= ((2,) if self.is_sdk else (4,))
 
     @property
     def guards_hosts(self) -> bool:
-        """Whether `transport_security` has a default."""
+        """Tell whether `transport_security` has a default."""
         return self.is_sdk and self.version >= (1, 23)
 
     @property
     def has_sdk_2_types(self) -> bool:
-        """They drop the fields that they do not know, where SDK 1's sent them."""
+        """Tell whether it has SDK 2's types, which drop the unknown fields that SDK 1's sent."""
         return self.version >= ((2,) if self.is_sdk else (4,))
 
     def is_fastmcp(self, *since: int) -> bool:

@@ -1,4 +1,4 @@
-"""Streamable HTTP as the frameworks give it: a Starlette app, which their servers add to."""
+"""Streamable HTTP as the frameworks offer it: a Starlette app, to which a server can add."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from mcpkit.plugins.compat._types import JSON
 
 
 class _Guard:
-    """An ASGI app, for the hosts and origins that `security` accepts."""
+    """An ASGI wrapper that lets through only the hosts and origins that `security` accepts."""
 
     def __init__(self, app: Any, security: Any) -> None:
         self._app, self._security = app, security
@@ -42,13 +42,13 @@ class _Endpoint:
 
     @cached_property
     def app(self) -> Any:
-        """Made late, as a program or its lifespan may still change the server."""
+        """Make the app on first use, as a program or its lifespan may still change the server."""
         cors = [each.kwargs for each in self.middleware if each.cls is CORSMiddleware]
         origins = [origin for options in cors for origin in options.get("allow_origins", ())]
         return self._server._mcpkit_server().asgi(
             allowed_hosts=["*"] if self._is_guarded else [],
             allowed_origins=[] if self._is_guarded else origins,
-            allow_unauthenticated=True,  # there it is the app's middleware that asks for a token
+            allow_unauthenticated=True,  # in these frameworks, the app's middleware checks tokens
         )
 
     async def __call__(self, scope: JSON, receive: Any, send: Any) -> None:
@@ -60,7 +60,7 @@ class _Endpoint:
 
 @asynccontextmanager
 async def _running(app: Any) -> AsyncIterator[None]:
-    """Start and stop an ASGI app that no server sends its lifespan events."""
+    """Start and stop an ASGI app that gets no lifespan events from a web server."""
     events: asyncio.Queue[JSON] = asyncio.Queue()
     replies: asyncio.Queue[JSON] = asyncio.Queue()
     following = asyncio.ensure_future(app({"type": "lifespan"}, events.get, replies.put))
@@ -87,7 +87,7 @@ def starlette_app(server: BaseServer, options: JSON) -> Starlette:
     refuse_keywords("HTTP", settings, {*HARMLESS, "host", "port"})
     if server._framework.is_sdk and not server._framework.is_sdk_1:
         security = security or sdk_default(settings["host"])
-    server._refuse_what_is_known()
+    server._check_coverage()
     endpoint = _Endpoint(server, is_guarded=security is not None)
 
     @asynccontextmanager

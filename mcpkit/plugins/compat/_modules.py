@@ -1,4 +1,4 @@
-"""Standing for the packages `mcp` and `fastmcp` in this process."""
+"""Stand-ins for the packages `mcp` and `fastmcp`, and putting them in place in this process."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class StandIn(ModuleType):
     """A module with the names that are covered. It refuses the others."""
 
     def __getattr__(self, name: str) -> Any:
-        if name == "__all__":  # a name that we lack would fail only when it is used
+        if name == "__all__":  # after `import *`, a name that we lack would fail only when used
             raise not_covered(f"from {self.__name__} import *")
         if name.startswith("__") or f"{self.__name__}.{name}" in _finder.absent:
             raise AttributeError(name)
@@ -42,7 +42,7 @@ class StandIn(ModuleType):
 class _Finder:
     """Keeps the real packages from being imported."""
 
-    #: Modules that the installed version lacks too, which a server may try in order to tell.
+    #: Modules that the installed version lacks too. A server may import one to detect the version.
     absent: tuple[str, ...] = ()
 
     def find_spec(self, name: str, *_: Any) -> None:
@@ -56,7 +56,7 @@ _finder = _Finder()
 
 
 def _installed(package: str) -> Framework | None:
-    """Its version says which habits the server has been living with. It is not imported."""
+    """Read the installed version, whose behaviour the server expects, without importing it."""
     with suppress(metadata.PackageNotFoundError):
         numbers = re.findall(r"\d+", metadata.version(package))[:3]
         return Framework(package, tuple(map(int, numbers)))
@@ -80,8 +80,8 @@ def _contents(sdk_1: type, fastmcp: type) -> dict[str, JSON]:
     types.update(INVALID_PARAMS=-32602, INTERNAL_ERROR=-32603)
     dependencies = {
         **_pick(_context, "get_context get_http_headers get_http_request"),
-        "CurrentContext": lambda: None,  # the hint is enough
-        "get_access_token": lambda: None,  # auth is refused, so there never is one
+        "CurrentContext": lambda: None,  # the parameter's `Context` hint is enough
+        "get_access_token": lambda: None,  # auth is refused, so there is never a token
     }
     protocol_errors = {"McpError": _values.MCPError, "MCPError": _values.MCPError}
     errors = _pick(_values, "ToolError ResourceError PromptError")

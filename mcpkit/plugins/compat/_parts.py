@@ -64,7 +64,7 @@ class Part:
         if not self.framework.is_sdk:
             key = "fastmcp" if self.framework.is_fastmcp(3) else "_fastmcp"
             meta = {**(meta or {}), key: {"tags": sorted(self.tags)}}
-        #: Its options as mcpkit takes them.
+        #: The part's options, in the form that mcpkit takes.
         self.options: JSON = {
             "title": options.pop("title", None),
             "description": options.pop("description", None) or description,
@@ -84,7 +84,7 @@ class Part:
         return self.options["annotations"] or {}
 
     def _read_docstring(self) -> tuple[str, JSON]:
-        """The description, and what is said of each parameter."""
+        """Return the docstring's description, and its text for each parameter."""
         if self.framework.is_sdk:
             return self.function.__doc__ or "", {}
         text = inspect.getdoc(self.function) or ""
@@ -138,7 +138,10 @@ class Part:
         return list(value) if inspect.isgenerator(value) else value
 
     def _explain(self, error: Exception, start: str) -> str:
-        """What the client is told. SDK 2, and FastMCP if asked, keep an accident's text back."""
+        """Return what the client is told about an error, or raise it as a protocol error.
+
+        SDK 2 hides the text of an unexpected exception, and so does FastMCP if asked to.
+        """
         is_sdk_2 = self.framework.is_sdk and not self.framework.is_sdk_1
         if isinstance(error, MCPError) and (is_sdk_2 or self.kind != "tool"):
             raise mcpkit.ProtocolError(error.code, error.message, error.data)
@@ -211,7 +214,7 @@ class ResourcePart(Part):
 
     async def read(self, ctx: mcpkit.Context, variables: JSON) -> mcpkit.EmbeddedResource | None:
         uri = ctx.request.params["uri"]
-        if self.framework.is_sdk_1 and variables:  # it decodes nothing, so %2F is no slash
+        if self.framework.is_sdk_1 and variables:  # SDK 1 decodes nothing, so %2F is no slash
             pattern = re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", re.escape(self.uri))
             variables = match.groupdict() if (match := re.fullmatch(pattern, uri)) else {}
         elif self.framework.guards_paths and any(map(_leaves_its_folder, variables.values())):

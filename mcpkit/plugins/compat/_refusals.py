@@ -1,4 +1,4 @@
-"""What is not covered is refused by name, and the server does not start even if that is caught."""
+"""Refusing by name what compat does not cover. Catching a refusal does not let a server start."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from mcpkit import DefinitionError
 
 PACKAGES = ("mcp", "mcp_types", "fastmcp")
 _ADVICE = "run the server on its own framework, or port it (docs/migrating.md)"
-#: Every refusal that the command has seen so far. None where a program imports these classes.
+#: Every refusal so far under the `compat` command. None if a program imports these classes itself.
 noted: list[str] | None = None
 is_in_call = ContextVar("is_in_call", default=False)
 
 
 class NotCovered(DefinitionError):
-    """The server uses something of its framework that has no stand-in."""
+    """The server uses a feature of its framework that has no stand-in."""
 
 
 class CallRefused(BaseException):
-    """The same, found during a call. `except Exception` would go on without the missing step."""
+    """A refusal during a call. It is no `Exception`, so `except Exception` cannot skip the step."""
 
 
 def not_covered(what: str) -> BaseException:
@@ -36,20 +36,26 @@ def not_covered(what: str) -> BaseException:
 
 
 def refuse_if_any_was_caught() -> None:
-    """A server that goes on without its auth, or half its tools, is not the original."""
+    """Raise the first refusal again, if the server's code has caught any.
+
+    A server that goes on without its auth, or half its tools, is not the one its author wrote.
+    """
     if noted:
         raise NotCovered(noted[0])
 
 
 def refuse_keywords(where: str, given: Mapping[str, Any], harmless: Collection[str] = ()) -> None:
-    """For the keywords that are left when the covered ones are taken. None and [] ask nothing."""
+    """Refuse the keywords left after the covered ones are taken, unless harmless, None or empty."""
     for name, value in given.items():
         if name not in harmless and value not in (None, [], (), {}):
             raise not_covered(f"{where}({name}=...)")
 
 
 def refuse_leftover(hint: Any) -> None:
-    """After a change of imports, a class of the real framework would be taken for plain data."""
+    """Refuse a class of the real framework, which would be mistaken for plain data.
+
+    Such a class is left over when an author changes only some of the imports.
+    """
     if isinstance(hint, type) and hint.__module__.partition(".")[0] in PACKAGES:
         raise not_covered(f"{hint.__module__}.{hint.__name__}, the framework's own class,")
     for part in get_args(hint):
@@ -89,7 +95,10 @@ class Scanned(Imitation):
 
 
 def _attribute_chains(code: CodeType, variable: str) -> Iterator[list[str]]:
-    """Such as ["session", "elicit"] for `variable.session.elicit`, in nested functions too."""
+    """Yield the attribute chains that code reads from a variable, in nested functions too.
+
+    For example, `variable.session.elicit` gives ["session", "elicit"].
+    """
     chain: list[str] | None = None
     for step in dis.get_instructions(code):
         if step.opname == "EXTENDED_ARG":

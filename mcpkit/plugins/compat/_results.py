@@ -1,4 +1,4 @@
-"""From a tool's value to its result, in the shape that its framework gave it."""
+"""Turning a tool's value into its result, in the shape that its framework gave it."""
 
 from __future__ import annotations
 
@@ -45,12 +45,12 @@ def as_text(value: Any, framework: Framework) -> str:
 
 
 def _by_alias(framework: Framework) -> bool | None:
-    """FastMCP 4 leaves it to each model."""
+    """Return pydantic's `by_alias` for a framework. FastMCP 4 leaves the choice to each model."""
     return None if framework.is_fastmcp(4) else True
 
 
 class _AsEachModelDumps(Untitled):
-    """Names a model's fields by their aliases only if it dumps them so."""
+    """Names a model's fields by their aliases only if the model is dumped by alias."""
 
     def model_schema(self, schema: Any) -> JSON:
         outer, self.by_alias = self.by_alias, schema["config"].get("serialize_by_alias", False)
@@ -61,7 +61,7 @@ class _AsEachModelDumps(Untitled):
 
 
 class _WithSdk1Types(GenerateJsonSchema):
-    """There a block's `type` had no default, and a `uri` was checked."""
+    """Writes SDK 1's schemas, where a block's `type` had no default and a `uri` was checked."""
 
     def model_schema(self, schema: Any) -> JSON:
         described = super().model_schema(schema)
@@ -85,14 +85,14 @@ def _mentions(hint: Any, classes: Any) -> bool:
 
 
 def _with_object_at_root(schema: JSON) -> JSON:
-    """A type that contains itself has a reference there."""
+    """Replace a `$ref` at the root, which a recursive type has, with its definition."""
     if "$ref" not in schema:
         return schema
     return {**schema["$defs"][schema["$ref"].rpartition("/")[2]], "$defs": schema["$defs"]}
 
 
 class SdkResults:
-    """The SDK sends a block for each item of a list, and checks the value against the hint."""
+    """Results as the SDK makes them: a block for each item of a list, checked against the hint."""
 
     schema: JSON | None = None
 
@@ -113,11 +113,11 @@ class SdkResults:
                 self.schema = _with_object_at_root(schema)
 
     def _model_of(self, hint: Any, is_forced: bool) -> tuple[Any, bool]:
-        """The type of the structured content, and whether the value is its field `result`."""
+        """Return the structured content's type, and whether it wraps the value as `result`."""
         bare = get_args(hint)[0] if get_origin(hint) is Annotated else hint
         self._leaves_out_unset = is_typeddict(bare)
         if get_origin(bare) is dict and get_args(bare)[:1] == (str,):
-            # SDK 1 knew `dict[str, T]` for an object, but not `Dict[str, T]`.
+            # SDK 1 treated `dict[str, T]` as an object, but not `Dict[str, T]`.
             if isinstance(bare, GenericAlias) or not self._framework.is_sdk_1:
                 return bare, False
         elif is_a(bare, BaseModel) or (is_forced and bare is dict):
@@ -156,12 +156,12 @@ class SdkResults:
 
 
 class FastMcpResults:
-    """FastMCP sends a list as one block, and any object as structured content too."""
+    """Results as FastMCP makes them: one block for a list, and any object structured as well."""
 
     schema: JSON | None = None
 
     def __init__(self, hint: Any, framework: Framework, schema: Any) -> None:
-        """`schema` is the author's own, None for none, or `...` for that of the hint."""
+        """Set the output schema. `schema` is the author's, None for none, or `...` to infer it."""
         self._framework = framework
         self._adapter = _ANYTHING
         if schema is not ...:

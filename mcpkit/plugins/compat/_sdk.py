@@ -17,7 +17,7 @@ from mcpkit.plugins.compat._server import SETTINGS, BaseServer, F
 
 
 class SdkServer(BaseServer):
-    """What both versions share."""
+    """What the servers of both SDK versions share."""
 
     _lacks = r"(add|remove|get|list|call|read)_.*|completion|extensions|run_sse_async|sse_app"
 
@@ -58,19 +58,19 @@ class SdkServer(BaseServer):
 
     @property
     def session_manager(self) -> Any:
-        """For an app that mounts this one, and so must run its lifespan."""
+        """Give an object whose `run()` runs this app's lifespan, for an app that mounts it."""
         if self._app is None:
             raise RuntimeError("call streamable_http_app() first")
         return SimpleNamespace(run=lambda: self._app.lifespan(self._app))
 
 
 class FastMCP1(SdkServer):
-    """Stands for `mcp.server.fastmcp.FastMCP`. Its sync tools run one at a time."""
+    """A stand-in for `mcp.server.fastmcp.FastMCP`. Its sync tools run one at a time."""
 
     _framework = Framework("mcp", (1, LAST))
 
     def __init__(self, name: str | None = None, instructions: str | None = None, **options: Any):
-        if self._framework.version < (1, 12, 3):  # since then, its defaults hide the variables
+        if self._framework.version < (1, 12, 3):  # later, the SDK's defaults hide the variables
             options = {k: v for k, v in environment().items() if k in SETTINGS} | options
         super().__init__(name or "FastMCP", instructions, **options)
         if self._framework.guards_hosts and self.settings.transport_security is None:
@@ -80,7 +80,7 @@ class FastMCP1(SdkServer):
 
 
 class MCPServer(SdkServer):
-    """Stands for `mcp.server.mcpserver.MCPServer`."""
+    """A stand-in for `mcp.server.mcpserver.MCPServer`."""
 
     _framework = Framework("mcp", (2, LAST))
 

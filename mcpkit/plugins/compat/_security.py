@@ -20,7 +20,7 @@ class TransportSecuritySettings:
 
 
 def sdk_default(host: str) -> TransportSecuritySettings | None:
-    """The SDK goes by the host that it is told, wherever its app then listens."""
+    """Return the SDK's default rules, which follow the `host` setting and not the real address."""
     if host not in ("127.0.0.1", "localhost", "::1"):
         return None
     hosts = [f"{name}:*" for name in _LOOPBACK]
@@ -28,7 +28,7 @@ def sdk_default(host: str) -> TransportSecuritySettings | None:
 
 
 def listening_on(host: str) -> TransportSecuritySettings | None:
-    """What listens on loopback is for this machine's own pages."""
+    """Return rules that admit only this machine's own pages, if `host` is a loopback address."""
     if host not in ("localhost", "::1") and not host.startswith("127."):
         return None
     hosts = [name + port for name in (host, *_LOOPBACK) for port in ("", ":*")]
@@ -39,7 +39,7 @@ def listening_on(host: str) -> TransportSecuritySettings | None:
 def objection(
     security: TransportSecuritySettings | None, headers: Mapping[str, str]
 ) -> tuple[str, int] | None:
-    """The text and the status with which to refuse a request."""
+    """Return the text and the status with which to refuse a request, or None to accept it."""
     if security is None or not security.enable_dns_rebinding_protection:
         return None
     if security.validate_host and not _is_listed(headers.get("host", ""), security.allowed_hosts):

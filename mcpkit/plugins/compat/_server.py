@@ -29,7 +29,7 @@ HARMLESS = {
     *(f"warn_on_duplicate_{kind}s" for kind in ("tool", "resource", "prompt")),
 }
 SETTINGS = {"host": "127.0.0.1", "port": 8000, "streamable_http_path": "/mcp"}
-#: Words that the frameworks' private names are made of, and ours.
+#: Matches private attribute names, both the frameworks' and ours, by the words in them.
 _PRIVATE = (
     r"_.*(tool|resource|prompt|template|component|server|mcp|auth|token|secur|middleware|lifespan|"
     r"session|state_|provider|transform|extension|handler|route|complet|subscri|event_|task|docket|"
@@ -37,7 +37,7 @@ _PRIVATE = (
     r"retry_int|normalize_path|request_imp|input_schema|deprecated).*"
     r"|_(started|worker|app|parts|bridge|transport|framework)"
 )
-#: The framework would call these on a subclass, or might. We never do.
+#: Methods that the framework would or might call on a subclass, and that compat never calls.
 _NEVER_CALLED = (
     r"_[^_].*|(list|get|call|read|render)_(tool|resource|prompt).*|(sse|http|streamable_http)_app"
     r"|add_(resource|template|prompt).*|get_context"
@@ -45,7 +45,7 @@ _NEVER_CALLED = (
 
 
 class _LiveTool(Tool):
-    """FastMCP lists the tools themselves, so that a change to one would be served."""
+    """A listed tool that refuses changes. FastMCP would serve such a change, and compat cannot."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise not_covered(f"setting Tool.{name}")
@@ -65,7 +65,7 @@ class Settings(SimpleNamespace):
 
 
 class BaseServer(Imitation):
-    """Keeps the parts, and serves them through a `Bridge`."""
+    """The base of the stand-in servers. It keeps the parts, and serves them through a `Bridge`."""
 
     _framework: ClassVar[Framework]
     #: A pattern for the original's public attributes that are not covered.
@@ -83,7 +83,7 @@ class BaseServer(Imitation):
 
     @classmethod
     def _refuse_overrides(cls) -> None:
-        """In a subclass or a mixin, or patched into one of our classes."""
+        """Refuse overrides that compat never calls, in a subclass, a mixin or a patched class."""
         for base in cls.__mro__[: cls.__mro__.index(BaseServer)]:
             for name, member in vars(base).items():
                 home = getattr(member, "__globals__", {}).get("__name__", base.__module__)
@@ -92,7 +92,7 @@ class BaseServer(Imitation):
                     raise not_covered(f"overriding {name}, in {base.__name__},")
 
     def __getattr__(self, name: str) -> Any:
-        """What the original never had is only absent, as `hasattr` expects."""
+        """Refuse an attribute that only the original has. Others are absent, for `hasattr`."""
         if re.fullmatch(f"{self._lacks}|{_PRIVATE}", name):
             return super().__getattr__(name)
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
@@ -115,7 +115,7 @@ class BaseServer(Imitation):
             setattr(self, field, options.pop(field, None))
         self._lifespan = options.pop("lifespan", None)
         self._lifespan_value: Any = {}
-        #: The server that runs, which is another if this one is mounted.
+        #: The server that runs: this one, or the outermost that it is mounted in.
         self._root_server = self
         self._masks_errors = options.pop("mask_error_details", None)
         self._parts: dict[tuple[str, str], Part] = {}
@@ -184,7 +184,7 @@ class BaseServer(Imitation):
             self._changed()
 
     def _replaces(self, kind: str, key: str) -> bool:
-        """Whether a second part of one name takes the first one's place. A template does."""
+        """Tell whether a second part of the same name replaces the first. A template does."""
         return kind == "resource" and "{" in key
 
     def _changed(self) -> None:
@@ -197,20 +197,20 @@ class BaseServer(Imitation):
         return self._parts
 
     def _family(self) -> Iterator[BaseServer]:
-        """Itself, and those that are mounted in it."""
+        """Yield this server, and the servers that are mounted in it."""
         yield self
 
     def _layers(self) -> list[Callable[..., Any]]:
         return []
 
-    def _refuse_what_is_known(self) -> None:
+    def _check_coverage(self) -> None:
         for server in self._family():
             server._refuse_overrides()
-        self._visible_parts()  # for a clash of names
+        self._visible_parts()  # raises if two names clash
         refuse_if_any_was_caught()
 
     def _mcpkit_server(self) -> Any:
-        self._refuse_what_is_known()
+        self._check_coverage()
         if self._bridge is None:
             identity = {
                 "name": self.name,
@@ -240,7 +240,7 @@ class BaseServer(Imitation):
 
     async def run_stdio_async(self, **options: Any) -> None:
         refuse_keywords("run", options, {*HARMLESS, *SETTINGS})
-        self._refuse_what_is_known()
+        self._check_coverage()
         async with self._lifespans():
             await self._mcpkit_server().run_async()
 

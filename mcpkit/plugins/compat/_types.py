@@ -1,4 +1,4 @@
-"""The part of `mcp.types` that tools use. Fields go by SDK 2's names and by SDK 1's."""
+"""The part of `mcp.types` that tools use. Fields have both SDK 2's and SDK 1's names."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def on_the_wire(value: Any, framework: Framework) -> Any:
 
 
 def _unknown_fields(value: Any) -> dict[Any, Any]:
-    """At any depth, in the form of pydantic's `exclude`."""
+    """Find the unknown fields at any depth, in the form of pydantic's `exclude`."""
     if isinstance(value, list):
         return {at: found for at, item in enumerate(value) if (found := _unknown_fields(item))}
     if not isinstance(value, Model):
