@@ -324,3 +324,5 @@ def test_tools_that_a_plugin_keeps_out_of_the_list_are_compared(tmp_path):
     (saved := tmp_path / "released.json").write_text(cli("list", path, "--json").stdout)
     done = cli("check", write_module(tmp_path, source), "--against", saved)
     assert done.returncode == 1 and "breaking: tool refund: it is gone" in done.stdout
+    write_module(tmp_path, source + "server.filter(lambda tool, _: tool.name != 'price')")
+    assert "breaking: tool price: it is gone" in cli("check", path, "--against", saved).stdout

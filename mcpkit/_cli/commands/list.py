@@ -8,6 +8,7 @@ from typing import Any
 
 from mcpkit._base.json import JSON, encode_readable
 from mcpkit._cli.output import Output
+from mcpkit._protocol.request import Component, Request
 from mcpkit.testing import Client
 
 _PYTHON_NAMES = {
@@ -20,6 +21,14 @@ _PYTHON_NAMES = {
 
 
 def lists_of(options: Namespace) -> JSON:
+    callable_tools: list[Component] = []
+
+    async def note_tools(request: Request, result: JSON) -> JSON:
+        if request.method == "tools/list":
+            callable_tools[:] = (c for c in request.server.components(request) if c.kind == "tool")
+        return result
+
+    options.server.before_reply(note_tools)
     with Client(options.server) as client:
         lists = {
             "tools": client.list_tools(),
@@ -27,11 +36,10 @@ def lists_of(options: Namespace) -> JSON:
             "resourceTemplates": client.list_templates(),
             "prompts": client.list_prompts(),
         }
-        # A plugin or a filter may keep a tool out of the list, though callers can still call it.
-        listed, find = {tool["name"] for tool in lists["tools"]}, options.server.find_tool
-        found = (find(each.name) for each in options.server.components() if each.kind == "tool")
-        unlisted = [tool.definition for tool in found if tool and tool.name not in listed]
-        return {**lists, "unlistedTools": unlisted} if unlisted else lists
+    # Middleware may keep a tool out of the list, and callers still reach it by its name.
+    listed = {tool["name"] for tool in lists["tools"]}
+    unlisted = [tool.definition for tool in callable_tools if tool.name not in listed]
+    return {**lists, "unlistedTools": unlisted} if unlisted else lists
 
 
 def main(options: Namespace) -> int:
