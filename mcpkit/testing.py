@@ -38,7 +38,7 @@ _IDENTITY = {"name": "mcpkit.testing", "version": "1"}
 T = TypeVar("T")
 #: Sends a request, and gives its result.
 _Send = Callable[[str, JSON], Coroutine[Any, Any, Any]]
-#: Makes the requests for one of the client's methods.
+#: A coroutine function that sends the requests behind one of the client's methods.
 _Requests = Callable[[_Send], Coroutine[Any, Any, Any]]
 
 _CAN_ANSWER: JSON = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
@@ -93,12 +93,15 @@ class AsyncClient(Protocol):
 
 
 class Client:
-    """Calls a server as a host would. Use it with `with`, or `async with` for an `AsyncClient`.
+    """A test client that calls a server as a host would.
 
-    `server` is a `Server`, or anything that `Server.include` takes. `answers` is a list, taken
-    in order, or a function of the question; without it the client cannot be asked.
-    `overrides` maps a provider to the one that replaces it, or a settings class to an instance.
-    With `token`, each request goes through the server's `Auth`; `principal` skips that.
+    Use it in `with`, or in `async with` to get an `AsyncClient`.
+
+    `server` is a `Server`, or anything that `Server.include` takes.
+    `answers` answers the server's questions: a list, used in order, or a function that gets each
+    question. Without it, the client cannot be asked.
+    `overrides` maps a provider to its replacement, or a settings class to an instance.
+    With `token`, the server's `Auth` checks each request. `principal` sets the caller unchecked.
     """
 
     def __init__(
@@ -117,7 +120,7 @@ class Client:
         self.progress: list[JSON] = []
         self.logs: list[JSON] = []
         self.questions: list[JSON] = []
-        #: Every notification, whole.
+        #: Every notification, as a whole JSON-RPC message.
         self.notifications: list[JSON] = []
         self._service, self._revision = as_server(server)._service, revisions.REVISIONS[protocol]
         self._answers = answers if answers is None or callable(answers) else list(answers)
@@ -145,7 +148,7 @@ class Client:
         expect_error: bool = False,
         **named: Any,
     ) -> CallResult:
-        """Call a tool, for a `CallResult`. The test fails if `is_error` is not as expected."""
+        """Call a tool. Raise `AssertionError` if the result's `is_error` is not `expect_error`."""
 
         def check(raw: JSON) -> CallResult:
             result = CallResult(raw)
@@ -158,7 +161,7 @@ class Client:
         return self._finish(partial(self._ask, "tools/call", params), check)
 
     def read(self, uri: str) -> Any:
-        """A resource's text, or its bytes. A list of them if it has several parts."""
+        """Read a resource, and return its text or bytes, or a list if it has several parts."""
 
         def unpack(result: JSON) -> Any:
             from base64 import b64decode
@@ -171,7 +174,7 @@ class Client:
     def get(
         self, name: str, arguments: Mapping[str, Any] | None = None, /, **named: Any
     ) -> list[JSON]:
-        """A prompt's messages."""
+        """Get a prompt, and return its messages."""
         params = {"name": name, "arguments": {**(arguments or {}), **named}}
         return self._finish(
             partial(self._ask, "prompts/get", params), lambda got: list(got["messages"])
@@ -190,15 +193,15 @@ class Client:
         return self._finish(partial(self._list, "prompts/list", "prompts"))
 
     def listen(self, *uris: str) -> Any:
-        """From now on, collect changes to the lists and to these resources in `notifications`."""
+        """Start collecting changes to the lists, and to these resources, in `notifications`."""
         return self._finish(partial(self._listen, uris))
 
     def request(self, method: str, params: Mapping[str, Any] | None = None) -> JSON:
-        """The result of any request. A JSON-RPC error is raised as `ProtocolError`."""
+        """Send any request, and return its result. Raise `ProtocolError` for a JSON-RPC error."""
         return self._finish(partial(self._ask, method, dict(params or {})))
 
     def close(self) -> None:
-        """Close the shared providers. `with` does this."""
+        """Stop the server, and close its shared providers. Leaving a `with` block does this."""
         run_to_end(self._close())
 
     def __enter__(self) -> Self:
@@ -258,7 +261,7 @@ class Client:
         return cast(T, run_to_end(finished()))
 
     async def _wait(self, work: _Requests) -> Any:
-        """Set some requests going. Without a loop, this thread meanwhile takes the turns."""
+        """Start `work` and wait for it. A sync client runs the sync functions on this thread."""
         assert self._runtime is not None, "the client is closed"
         done, turns = Pending(), self._runtime.executor.turns
         try:
@@ -301,7 +304,7 @@ class Client:
             error.message += self._hint(error.message)
             raise
         while result.get("resultType") == "input_required":
-            answers = await self._answer_aside(result["inputRequests"])
+            answers = await self._answer_on_thread(result["inputRequests"])
             retry = {"inputResponses": answers, "requestState": result["requestState"]}
             result = await send(method, {**params, **retry})
         return result
@@ -331,7 +334,7 @@ class Client:
         return cast(T, await outcome)
 
     async def _authenticate(self) -> Principal:
-        """Present the token as over HTTP. A refusal has its HTTP status for a code."""
+        """Check the token as HTTP would. Raise a refusal with its HTTP status as the error code."""
         from mcpkit._http.asgi import Refusal
         from mcpkit._http.bearer import authenticate
 
@@ -343,7 +346,7 @@ class Client:
             raise ProtocolError(refusal.status, refusal.reason) from None
 
     def _give_up(self, id: int, reply: Pending) -> None:
-        """End a request that nobody waits for, or the call that it has left at a question."""
+        """Cancel a request that nobody waits for any more, and any call that it left paused."""
         if not reply.done:
             cancellation = {"method": "notifications/cancelled", "params": {"requestId": id}}
             self._session.on_notification(cancellation)
@@ -385,14 +388,14 @@ class Client:
     async def _answer_live(self, message: JSON, result: Pending) -> None:
         question = {"method": message["method"], "params": message["params"]}
         try:
-            answers = await self._answer_aside({"": question})
+            answers = await self._answer_on_thread({"": question})
             self._deliver({"id": message["id"], "result": answers[""]})
         except BaseException as error:
             result.fail(error)
             self._session.on_answer({"id": message["id"], "error": {"message": str(error)}})
 
-    def _answer_aside(self, questions: JSON) -> Pending:
-        """Answer on a thread, since the test's own may be inside the function that has asked."""
+    def _answer_on_thread(self, questions: JSON) -> Pending:
+        """Answer on a new thread, as the test's thread may be inside the function that asked."""
         answered = Pending()
 
         async def answer() -> JSON:

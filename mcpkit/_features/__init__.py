@@ -1,4 +1,5 @@
-"""What MCP offers: tools, resources, prompts, completion and subscriptions.
+"""The features of MCP: tools, resources, prompts, completion, discovery and subscriptions.
 
-A feature's module has both its objects and, as `METHODS`, the protocol methods that serve them.
+A feature's module has its objects and its request handlers. `methods.py` gathers the handlers, and
+`Service` ties them to one server's catalogue.
 """

@@ -24,32 +24,32 @@ _MAX_REMOVED = 256
 
 Filter = Callable[[Component, Request], object]
 
-#: Set inside a filter, whose own look at `request.component` must not run the filters again.
+#: True while a filter runs, so that its own use of `request.component` does not run filters again.
 is_filtering: ContextVar[bool] = ContextVar("is_filtering", default=False)
 
 
 class Catalogue:
-    """What a server offers. It may change while requests read it."""
+    """A server's tools, resources and prompts. They may change while requests read them."""
 
     def __init__(self, server: Server) -> None:
         self.server = server
         self.filters: list[Filter] = []
-        #: Those of the servers that it includes.
+        #: The catalogues of the servers that this server includes.
         self.included: list[Catalogue] = []
-        #: Those of the filters that hold whoever asks, such as `--read-only`.
+        #: The filters that ignore the request, such as `--read-only`, and so apply without one.
         self.selection: list[Callable[[Component, Any], object]] = []
-        #: While this one is served as a part of others: the outermost of each.
+        #: While this server is served as part of other servers: each outermost server's catalogue.
         self.served_in: list[Catalogue] = []
         self.unfiltered = VisibleCatalogue(self, None, is_filtered=False)
         self._copies: dict[BaseComponent, BaseComponent] = {}
-        # Each feature knows the class of what is in its own table.
+        # Typed as `Any`, since each feature knows the class of the entries in its own table.
         self.tools: dict[str, Any] = {}
         self.resources: dict[str, Any] = {}
         self.templates: dict[str, Any] = {}
         self.prompts: dict[str, Any] = {}
-        #: `resources` again, by the normal spelling of their URIs.
+        #: The entries of `resources`, by their normalised URIs.
         self.normalised: dict[str, Any] = {}
-        #: The latest that were removed, by table and key, since a cursor may still name one.
+        #: Recently removed components, by table and key, since a cursor may still name one.
         self.removed: dict[tuple[str, str], BaseComponent] = {}
         self.last_position = 0
         self._lock = threading.Lock()
@@ -75,7 +75,7 @@ class Catalogue:
             new[kind, key] = component
 
     def add(self, components: list[BaseComponent]) -> None:
-        """Add all of them, or none if a name is taken."""
+        """Add all the components, or none if any name is taken."""
         with self._lock:
             self.check(components)
             for component in components:
@@ -101,42 +101,44 @@ class Catalogue:
 
     @property
     def is_filtered(self) -> bool:
-        """Whether what exists depends on who asks."""
+        """Tell whether this server, or any that it includes, has a filter."""
         if self.filters or not self.included:
             return bool(self.filters)
         return any(child.is_filtered for child in self.included)
 
     def select(self, accepts: Callable[[Component, Any], object]) -> None:
-        """Add a filter that does not look at the request, and so holds where there is none too."""
+        """Add a filter that ignores the request, and so also applies when there is no request."""
         self.filters.append(accepts)
         self.selection.append(accepts)
 
     def copy_of(self, component: BaseComponent) -> BaseComponent | None:
-        """Find what a component of an included server is here."""
+        """Find this catalogue's copy of an included server's component."""
         if direct := self._copies.get(component):
             return direct
         nearer = filter(None, (child.copy_of(component) for child in self.included))
         return next(filter(None, map(self._copies.get, nearer)), None)
 
     def seen_by(self, exchange: Exchange) -> VisibleCatalogue:
-        """Apply the filters. A submitted request sees what its caller does."""
+        """Give the components visible to a request. A submitted request gets its caller's view."""
         channel = exchange.channel
         if not channel.from_client:
             return self.seen_with(channel.caller)
         return VisibleCatalogue(self, exchange.view) if self.is_filtered else self.unfiltered
 
     def seen_with(self, request: Request | None) -> VisibleCatalogue:
-        """Apply the filters, and those of the servers that this one is being served in."""
+        """Apply this server's filters, and those of the servers that it is served as part of."""
         if self.is_filtered or any(outer.is_filtered for outer in self.served_in):
             return VisibleCatalogue(self, request, outer=self.served_in[:])
         return self.unfiltered
 
     def target_of(self, request: Request, filtered: bool = True) -> BaseComponent | None:
-        """Find what `request.component` is a view of."""
+        """Find the component that a request is aimed at, for `request.component`."""
         exchange = exchange_of(request)
         filtered = filtered and not is_filtering.get()
-        if exchange and isinstance(tool := exchange.tool, BaseComponent):  # a plugin has named it
-            outermost = exchange.service.catalogue  # its filters include all the others
+        # A plugin's method has named the tool.
+        if exchange and isinstance(tool := exchange.tool, BaseComponent):
+            # This catalogue's filters include all the others.
+            outermost = exchange.service.catalogue
             assert isinstance(outermost, Catalogue)
             is_visible = not filtered or outermost.seen_with(request).has(tool)
             named = (c for c in tool.lineage() if self.tools.get(c.name) is c)
@@ -158,7 +160,7 @@ class Catalogue:
 
 
 class VisibleCatalogue:
-    """The components that exist for the sender of `request`. With None, for the process."""
+    """The components that the sender of `request` may see. With None, only `selection` applies."""
 
     def __init__(
         self,
@@ -182,7 +184,8 @@ class VisibleCatalogue:
         filters: Sequence[Filter] = self._catalogue.filters
         token = is_filtering.set(True)
         try:
-            for named in component.lineage():  # each server's filters know it by their own name
+            # Each server's filters get the component under its name in that server.
+            for named in component.lineage():
                 if not all(_verdict(accepts(named.view, request)) for accepts in filters):
                     return False
                 filters = named.inherited_filters
@@ -217,14 +220,14 @@ class VisibleCatalogue:
         return None
 
     def require(self, kind: str, key: str, *tables: str) -> Any:
-        """As `get`, but what is missing is an error that suggests the nearest name."""
+        """Find a component as `get` does, or raise an error that suggests the nearest name."""
         if component := self.get(key, *tables):
             return component
         known = [c.key for table in tables for c in self._catalogue.listed(table) if self.has(c)]
         raise ProtocolError(INVALID_PARAMS, f"Unknown {kind} {preview(key)}{nearest(key, known)}")
 
     def find_resource(self, uri: str) -> tuple[Any, dict[str, list[str]]] | None:
-        """The resource at a URI, with the values of its template's variables."""
+        """Find the resource at a URI, with the values of its template's variables."""
         if resource := self.get(uri, "resources"):
             return resource, {}
         fixed = self.get(normalise(uri), "normalised")
@@ -241,13 +244,13 @@ class VisibleCatalogue:
         return (fixed, {}) if fixed else None
 
     def may_hear_of(self, uri: str) -> bool:
-        """Whether news of this URI would tell of nothing that is hidden."""
+        """Tell whether the caller may be notified about a URI: not if its resource is hidden."""
         found = self._is_filtered and self._catalogue.unfiltered.find_resource(uri)
         resource = found[0] if found else self._catalogue.removed.get(("resources", uri))
         return not resource or self.has(resource)
 
     def target(self, method: str, params: JSON) -> BaseComponent | None:
-        """What a request of one of the protocol's own methods is aimed at."""
+        """Find the component that a request of a built-in method is aimed at."""
         found = None
         match method, params:
             case "tools/call", {"name": name}:
@@ -264,10 +267,11 @@ class VisibleCatalogue:
         return found
 
     def page(self, table: str, cursor: object, size: int | None) -> tuple[list[BaseComponent], str]:
-        """Some of a list, and the cursor of the next page if there is one.
+        """Return one page of a list, and the next page's cursor, or "" after the last page.
 
-        A cursor names the last entry. So a removal skips nothing, and it counts nothing hidden.
-        Middleware may give a tuple of keys in its place, for a page of just those.
+        A cursor names the last entry sent, so a removal skips nothing, and a cursor does not reveal
+        how many entries are hidden. Middleware may pass a tuple of keys as the cursor, to get a
+        page of just those entries.
         """
         if type(cursor) is tuple:
             return list(filter(None, (self.get(key, table) for key in cursor))), ""
@@ -291,7 +295,8 @@ def _cursor_of(component: BaseComponent) -> str:
 
 
 def _verdict(answer: object) -> bool:
-    if answer is not True and isinstance(answer, Awaitable):  # which would count as a yes
+    # An awaitable is truthy, and would count as a yes.
+    if answer is not True and isinstance(answer, Awaitable):
         getattr(answer, "close", lambda: None)()
         raise TypeError("a filter must be sync; await in middleware, and use request.state")
     return bool(answer)

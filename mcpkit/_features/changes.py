@@ -16,7 +16,7 @@ _normalised = lru_cache(4096)(normalise)
 
 
 class Listener:
-    """A client's wish to hear of changes to some lists and resources, and the way to tell it."""
+    """One client's subscription to changes of lists and resources, and how to notify the client."""
 
     def __init__(
         self,
@@ -31,16 +31,16 @@ class Listener:
 
 
 class Changes:
-    """Who listens to one server."""
+    """The listeners of one server, which it notifies of changes."""
 
     def __init__(self) -> None:
-        #: By whose it is: a session, or a `subscriptions/listen` request.
+        #: By owner: a session, or a `subscriptions/listen` request.
         self._listeners: dict[object, Listener] = {}
-        #: Each tells a server that includes this one of a changed resource.
+        #: Callbacks that report a changed resource to each server that includes this server.
         self.parents: list[Callable[[str], None]] = []
 
     def listen(self, owner: object, listener: Listener) -> None:
-        """It replaces any that the owner had."""
+        """Add a listener, in place of any that the owner had."""
         self._listeners[owner] = listener
 
     def stop_listening(self, owner: object) -> None:
@@ -56,7 +56,8 @@ class Changes:
     def resource_changed(self, uri: str) -> None:
         normal = _normalised(uri)
         for listener in self._listeners.copy().values():
-            for spelling in tuple(listener.uris):  # each hears it as it was subscribed to
+            # A client gets the URI as it spelled it when subscribing.
+            for spelling in tuple(listener.uris):
                 if _normalised(spelling) == normal and listener.visible().may_hear_of(uri):
                     params = {**listener.stamp, "uri": spelling}
                     listener.send(message_text("notifications/resources/updated", params))

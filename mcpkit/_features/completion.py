@@ -29,7 +29,7 @@ class CompletableOptions(Options, total=False):
     """The options of a prompt, which a resource takes too."""
 
     complete: Mapping[str, Callable[..., Any]]
-    """For an argument's name, a function from what was typed so far to the values to suggest."""
+    """Maps an argument's name to a function that takes the text so far and suggests values."""
 
 
 class Completable(BaseComponent):

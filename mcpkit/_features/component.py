@@ -31,17 +31,17 @@ class Options(TypedDict, total=False):
     title: str
     """A name to show people."""
     description: str
-    """Replaces the docstring's description."""
+    """The description to publish, in place of the docstring's."""
     icons: Sequence[Mapping[str, Any]]
     """Icons for a host to show, each a dict with a `src`."""
     meta: Mapping[str, Any]
     """Plain JSON, published as `_meta`."""
     tags: Collection[str]
-    """Labels to select it by. They are not published."""
+    """Labels for selecting the component, as with `--only`. They are not published."""
     parallel: bool
     """Let this sync function overlap with others, on a pool's thread. Default: the server's."""
     main_thread: bool
-    """Have this sync function take turns on the main thread, whatever the server's default."""
+    """Run this sync function on the main thread, in turn, whatever the server's default."""
     cancellable: bool
     """`False` lets the function finish when its call is cancelled or times out."""
     replay: bool
@@ -54,23 +54,24 @@ class BaseComponent:
     kind: Literal["tool", "resource", "prompt"]
     option_names: ClassVar[frozenset[str]]
     function: Function
-    #: As it appears in a list, in the newest revision.
+    #: The component's entry in a list, as the newest revision writes it.
     definition: JSON
-    #: Those that Python's `re` runs on its arguments.
+    #: The schema's regular expressions that Python's `re` runs on arguments.
     patterns: Sequence[str] = ()
-    #: False while a name in its hints is still to be defined.
+    #: False while a name in the function's hints is still undefined.
     ready = False
-    #: Its place in the server's lists, which a cursor points into.
+    #: The component's place in the server's lists, which a cursor points into.
     position = 0
-    #: How many had its key before it, which tells their cursors from its own.
+    #: How many earlier components had this key. It keeps their cursors from matching this
+    #: component.
     generation = 0
-    #: The component of an included server that this one is a copy of.
+    #: The included server's component that this is a copy of.
     original: BaseComponent | None = None
-    #: The filters of that server, which go on guarding it.
+    #: The included server's filters, which still apply to this copy.
     inherited_filters: Sequence[Callable[..., object]] = ()
-    #: The functions under `@server.around` of that server, and of those that it includes.
+    #: The `@server.around` functions of the included server, and of any servers that it includes.
     inherited_arounds: Sequence[list[Function]] = ()
-    #: That server's defaults for `timeout`, `parallel` and `replay`.
+    #: The included server's defaults for `timeout`, `parallel` and `replay`.
     inherited_options: Mapping[str, Any] = {}
 
     def __init__(
@@ -86,7 +87,7 @@ class BaseComponent:
                 self._check_options()
         tags = self.options.get("tags", ())
         self.tags = frozenset([tags] if isinstance(tags, str) else tags)
-        #: What users see of it.
+        #: The read-only `Component` that users get.
         self.view = Component(self)
         self.prepare(final=False)
 
@@ -103,7 +104,7 @@ class BaseComponent:
         return [self.function]
 
     def lineage(self) -> Iterator[BaseComponent]:
-        """Itself, and then what it is in each included server, outermost first."""
+        """Yield this component, then its original in each included server, outermost first."""
         component: BaseComponent | None = self
         while component:
             yield component
@@ -111,16 +112,16 @@ class BaseComponent:
 
     @property
     def key(self) -> str:
-        """What a client asks for it by."""
+        """Give the name or URI by which a client asks for the component."""
         return self.name
 
     @property
     def table(self) -> str:
-        """Which of the catalogue's tables it belongs in."""
+        """Give the name of the catalogue's table that holds the component."""
         return f"{self.kind}s"
 
     def prepare(self, final: bool) -> None:
-        """Build the definition. Until `final`, a name that is not defined yet only delays it."""
+        """Build the definition. Unless `final`, an undefined name in a hint only postpones that."""
         if self.ready:
             return
         try:
@@ -143,7 +144,7 @@ class BaseComponent:
         return clone
 
     def rebound(self, function: Callable[..., Any], config: SchemaConfig) -> Self:
-        """This marked component, for the callable and the server that it ends up with."""
+        """Rebuild a marked component for the callable and the server that it ends up with."""
         is_plain = not config.types and not config.explicit_null
         if function is self.signature.function and is_plain:
             return self
@@ -199,7 +200,7 @@ class BaseComponent:
 
 
 def _decorator_of_a_plugin(option: str) -> str:
-    """What is an option in other frameworks may here be a decorator, in a plugin named after it."""
+    """Suggest a plugin's decorator for an unknown option, which other frameworks may have."""
     from importlib import import_module
     from importlib.metadata import entry_points
 

@@ -72,7 +72,7 @@ def _capabilities(service: Service, exchange: Exchange, revision: Revision) -> J
 
 
 def list_method(table: str, field: str) -> Method:
-    """The method that lists one of the catalogue's tables, under `field`."""
+    """Make the method that lists one of the catalogue's tables, in the result's key `field`."""
 
     async def list_page(service: Service, exchange: Exchange) -> JSON:
         cursor, size = exchange.params.get("cursor"), service.settings.page_size

@@ -25,7 +25,7 @@ _PLAIN = SchemaConfig()
 
 
 def decorator(function: Any, kind: str, take: Callable[[Any], None]) -> Any:
-    """Serve as `@name`, as `@name(...)` and as `name(function, ...)`."""
+    """Apply `take` to a function given as `@name`, `@name(...)` or `name(function, ...)`."""
     if isinstance(function, str):
         raise DefinitionError(f"give the name by keyword: @{kind}(name={function!r})")
 
@@ -65,7 +65,7 @@ def tool(function: F, /, **options: Unpack[ToolOptions]) -> F: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Mark a function as a tool. It is returned unchanged."""
+    """Mark a function as a tool, for a server to find later, and return it unchanged."""
     return _mark(Tool, options, function)
 
 
@@ -81,14 +81,14 @@ def prompt(function: F, /, **options: Unpack[CompletableOptions]) -> F: ...
 @overload
 def prompt(**options: Unpack[CompletableOptions]) -> Callable[[F], F]: ...
 def prompt(function: Any = None, /, **options: Unpack[CompletableOptions]) -> Any:
-    """Mark a function as a prompt. It is returned unchanged."""
+    """Mark a function as a prompt, for a server to find later, and return it unchanged."""
     from mcpkit._features.prompts import Prompt
 
     return _mark(Prompt, options, function)
 
 
 def marks_of(value: Any) -> tuple[BaseComponent, ...]:
-    """Read without running any of the value's code, since a proxy may answer to any name."""
+    """Read a value's marks without running its code, since a proxy may answer to any attribute."""
     while type(value) in (staticmethod, classmethod, MethodType):
         value = value.__func__
     if not callable(value):
@@ -102,12 +102,12 @@ def _own_marks(value: object) -> object:
     base: Any = type if issubclass(type(value), type) else object
     try:
         return base.__getattribute__(value, "__dict__").get(_MARKS)
-    except Exception:  # it has no attributes, or is a proxy that is bound to nothing yet
+    except Exception:  # the value has no `__dict__`, or is a proxy that is not bound yet
         return None
 
 
 def marked_in(source: Any, config: SchemaConfig) -> Iterator[BaseComponent]:
-    """The components of a marked function, a module, a namespace, or an object's methods."""
+    """Yield the components marked on a function, or in a module, a namespace or an object."""
     if marks_of(source):
         found = [source]
     elif isinstance(source, (ModuleType, dict)):

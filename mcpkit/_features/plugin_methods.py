@@ -17,7 +17,7 @@ from mcpkit._protocol.exchange import Exchange
 
 
 class PluginMethod(Method):
-    """A plugin's handler. `about` names the tool of `owner` that a request concerns, if any."""
+    """A plugin's method. `about` gives the name of the `owner`'s tool that a request concerns."""
 
     def __init__(
         self,
@@ -39,11 +39,11 @@ class PluginMethod(Method):
         return dict(await _call(self._function, exchange) or {})
 
     async def before_middleware(self, dispatcher: Service, exchange: Exchange) -> None:
-        with suppress(ProtocolError):  # it comes again inside, where the middleware sees it
+        with suppress(ProtocolError):  # `_handle` raises the error again, where middleware sees it
             await self.find_tool(dispatcher, exchange)
 
     async def find_tool(self, service: Service, exchange: Exchange) -> Tool | None:
-        """Find the tool as `service` has it: under another name, if `owner` has a prefix there."""
+        """Find the request's tool in `service`, which may have included `owner` with a prefix."""
         found = exchange.tool = None
         if self.about and (
             own := self._owner.catalogue.tools.get(await _call(self.about, exchange))

@@ -1,4 +1,4 @@
-"""Prompts: their definitions, `prompts/list` and `prompts/get`."""
+"""Prompts: their definitions, and `prompts/get`."""
 
 from __future__ import annotations
 

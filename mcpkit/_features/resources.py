@@ -1,4 +1,4 @@
-"""Resources: their definitions, their lists and `resources/read`."""
+"""Resources and resource templates: their definitions, and `resources/read`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class ResourceOptions(CompletableOptions, total=False):
     """The options of a resource."""
 
     mime_type: str
-    """The type of its contents. Default: by what the function returns."""
+    """The MIME type of the contents. By default it follows from what the function returns."""
     annotations: Mapping[str, Any]
     """Hints for the client, such as `audience` and `priority`."""
     cache_ttl: float
@@ -71,7 +71,7 @@ class Resource(Completable):
     def read(
         self, conversation: Conversation, uri: str, matched: dict[str, list[str]]
     ) -> Coroutine[Any, Any, list[JSON] | None]:
-        """The contents, or None if the function finds nothing at this URI."""
+        """Call the function, and give the contents, or None if it finds nothing at this URI."""
         return self._call(
             conversation.first,
             self.function,

@@ -34,14 +34,14 @@ if TYPE_CHECKING:
     from mcpkit._server.server import Server
 
 #: A decorator sets this attribute on a function that must not be served without its interceptor.
-#: The value says so to the author.
+#: The value is the error message for the author.
 NEEDS_INTERCEPTOR = "__mcpkit_needs_interceptor__"
-#: The same for one that may be served, which `check` reports.
+#: Like `NEEDS_INTERCEPTOR`, but the function is still served, and only `check` reports the message.
 WANTS_INTERCEPTOR = "__mcpkit_wants_interceptor__"
 
 
 class Hook(NamedTuple):
-    """A function that may answer in a tool's place, and the definition to show it."""
+    """An interceptor's function, which may answer in a tool's place, and that tool's definition."""
 
     function: Function
     definition: JSON
@@ -89,21 +89,22 @@ class Service(Dispatcher):
         self.lifespans: list[Provider] = []
         self.included: list[Service] = []
         self.parents: list[Parent] = []
-        #: Each raises `DefinitionError` at a start, if something that it watches is wrong by then.
+        #: Checks to run when serving starts. Each raises `DefinitionError` if it finds a mistake.
         self.start_checks: list[Callable[[], None]] = []
-        #: Whether the command line or the environment has had its say.
+        #: Whether the command line's flags or the environment variables have been applied.
         self.is_configured = False
-        #: Whether a command only looks, and so may skip the lifespans whose settings are missing.
+        #: Whether a command only inspects the server, and may skip lifespans that lack their
+        #: settings.
         self.does_without_settings = False
         self._settings_read: dict[type, Any] = {}
-        #: Each gives the paths of files that a bundle must hold.
+        #: Functions that list the files which a bundle must hold.
         self.file_listers: list[Callable[[], Iterable[str | os.PathLike[str]]]] = []
         self.trace: Trace | None = None
         #: The event loop of a program whose `run_async` a command has taken over.
         self.program_loop: AbstractEventLoop | None = None
-        #: Where it is being served now, be it as part of another server.
+        #: The runtimes that are serving this server now, alone or as part of another server.
         self.runtimes: list[ServerRuntime] = []
-        #: For all of those whose main thread has other work, so that they never overlap.
+        #: Shared by all runtimes whose main thread has other work, so sync functions never overlap.
         self._turns_on_own_thread = Turns()
 
     def check(self, components: list[BaseComponent]) -> None:
@@ -130,7 +131,7 @@ class Service(Dispatcher):
             parent.remove(component)
 
     def tell_parents(self) -> None:
-        """Pass on a new method, route, extension, middleware or other hook."""
+        """Pass a new method, route, extension or hook on to the servers that include this one."""
         for parent in self.parents:
             parent.take_hooks()
 
@@ -157,19 +158,22 @@ class Service(Dispatcher):
 
     @property
     def needs_turns(self) -> bool:
-        """Whether some function takes turns, or might: lifespans may yet fill an empty server."""
+        """Tell whether any function takes turns, or might: a lifespan may fill an empty server."""
         components, defaults = self.catalogue.all(), self.settings.function_defaults
         places = (place for component in components for place in component.places(defaults))
         return not components or any(place in ("turn", "main") for place in places)
 
     def new_runtime(self, is_remote: bool, turns: Turns | None = None) -> ServerRuntime:
-        """Make a runtime for a transport to fit out, give to `start`, and at last stop."""
+        """Make a runtime, which a transport configures, passes to `start`, and finally stops."""
         runtime = ServerRuntime(self, turns or self._turns_on_own_thread, is_remote)
         runtime.executor.loop = self.program_loop
         return runtime
 
     def new_runtime_on_this_thread(self, is_remote: bool) -> ServerRuntime:
-        """Make a runtime whose turns this thread takes as it waits. With none, it runs the loop."""
+        """Make a runtime that runs sync functions on this thread, whenever the thread waits.
+
+        If no function takes turns and some are async, this thread runs the event loop instead.
+        """
         self.prepare()
         has_async = (component.signature.is_async for component in self.catalogue.all())
         if self.needs_turns or not any(has_async) or not (loop := shared_loop.claim()):
@@ -188,11 +192,11 @@ class Service(Dispatcher):
         token = starting_runtime.set(runtime)
         try:
             self.prepare()
-            # Where no function takes turns, what a lifespan opens is for those on the loop.
+            # If no function takes turns, lifespans open on this thread, for the async functions.
             in_turn = runtime.executor.turns.taker is not None or self.needs_turns
             self._share_settings(runtime)
             await self._start(runtime, on_loop, in_turn)
-            self._share_settings(runtime)  # those of the functions that lifespans have added
+            self._share_settings(runtime)  # again, for the functions that lifespans have added
             self._check_guards()
             runtime.logs_access = wants_access_log()
             runtime.executor.open_at_start = files.open_now()
@@ -203,7 +207,7 @@ class Service(Dispatcher):
             starting_runtime.reset(token)
 
     def settings_classes(self) -> list[type]:
-        """List those that its functions and lifespans take. It must have been prepared."""
+        """List the settings classes that the functions and lifespans take. Call `prepare` first."""
         functions = [each.function for each in self.catalogue.all()]
         functions += [each.function for service in self.family() for each in service.lifespans]
         return list(dict.fromkeys(cls for function in functions for cls in function.settings))
@@ -212,11 +216,11 @@ class Service(Dispatcher):
         return [path for each in self.family() for lister in each.file_listers for path in lister()]
 
     def family(self) -> list[Service]:
-        """List it and all the servers that it includes."""
+        """List this server and all the servers that it includes, at any depth."""
         return [self, *(each for child in self.included for each in child.family())]
 
     def read_settings_ahead(self) -> None:
-        """Read the settings for the next start, so that a mistake is told before anything opens."""
+        """Read the settings before the start, so that a mistake shows before anything is opened."""
         self.prepare()
         self._settings_read = self._read_settings(self.settings_classes())
 
@@ -233,7 +237,7 @@ class Service(Dispatcher):
         return values
 
     def _share_settings(self, runtime: ServerRuntime) -> None:
-        """Make each settings class a shared value, for which no function has to wait."""
+        """Store each settings instance as a ready shared value, so no function waits for it."""
         values, self._settings_read = self._settings_read, {}
         wanted = [cls for cls in self.settings_classes() if cls not in runtime.shared]
         values |= self._read_settings(

@@ -1,4 +1,4 @@
-"""The methods by which a client asks to hear of changes, in both eras."""
+"""The methods by which a client subscribes to changes, or sets its log level."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ async def listen(service: Service, exchange: Exchange) -> JSON:
         acknowledged.then(lambda: exchange.send(text))
 
     try:
-        # Listening starts before the acknowledgement, and what it hears waits until after it.
+        # Listen before acknowledging, but hold any notifications until the acknowledgement.
         listener = Listener(
             send, lambda: service.catalogue.seen_by(exchange), set(uris), lists, meta
         )
@@ -52,7 +52,8 @@ async def listen(service: Service, exchange: Exchange) -> JSON:
         exchange.channel.flush()
         with suppress(ClientLeft):
             await exchange.wait_on_client(Pending())
-        if exchange.channel.stays_open:  # with no stream to close, this says that it has ended
+        # There is no stream to close, so tell the client that the subscription has ended.
+        if exchange.channel.stays_open:
             exchange.notify("notifications/cancelled", {"_meta": meta, "requestId": exchange.id})
     finally:
         service.changes.stop_listening(exchange)
@@ -63,7 +64,7 @@ async def listen(service: Service, exchange: Exchange) -> JSON:
 def listen_in_session(
     service: Service, session: Session, send: Callable[[str], None], opener: Request
 ) -> None:
-    """Send a handshake client its news. Filters judge by its latest list or subscription."""
+    """Notify a handshake client of changes. Filters get its last list or subscribe request."""
 
     def visible() -> VisibleCatalogue:
         return service.catalogue.seen_with(session.viewer or opener)

@@ -1,4 +1,4 @@
-"""Tools: their definitions, `tools/list`, and `tools/call` from its arguments to its result."""
+"""Tools: their definitions, and `tools/call` from its arguments to its result."""
 
 from __future__ import annotations
 
@@ -50,15 +50,15 @@ class ToolOptions(Options, total=False):
     """The options of a tool."""
 
     read_only: bool
-    """Tells clients that it changes nothing."""
+    """Tells clients that the tool changes nothing."""
     destructive: bool
-    """Tells clients whether it may delete or overwrite."""
+    """Tells clients whether the tool may delete or overwrite data."""
     idempotent: bool
-    """Tells clients that a repeated call does no more."""
+    """Tells clients that repeating a call has no further effect."""
     open_world: bool
-    """Tells clients whether it reaches the outside world, as a web search does."""
+    """Tells clients whether the tool reaches the outside world, as a web search does."""
     annotations: Mapping[str, Any] | object
-    """Published as the tool's `annotations`. Keys may be in snake case, and it may be an object."""
+    """The tool's `annotations` to publish, as a dict or an object. Keys may be in snake case."""
     timeout: float
     """Seconds until a call fails. Default: the server's."""
     confirm: str
@@ -70,7 +70,7 @@ class ToolOptions(Options, total=False):
     input_schema: Mapping[str, Any]
     """A JSON Schema to publish unchanged, in place of the one from the hints."""
     enforced_schema: Callable[[], Mapping[str, Any]]
-    """Gives, at the first call, the schema that arguments must fit in place of `input_schema`."""
+    """A function giving the schema to enforce in place of `input_schema`. Run at the first call."""
     output_schema: Mapping[str, Any]
     """A JSON Schema of an object, to publish unchanged and to check each result against."""
 
@@ -79,7 +79,7 @@ class Tool(BaseComponent):
     """A function that a model can call, with the schemas of its arguments and its result."""
 
     kind = "tool"
-    #: Whether the log has been told that its result was too large for hosts.
+    #: Whether a warning has been logged that a result was too large for hosts.
     was_large = False
     option_names = ToolOptions.__optional_keys__
 
@@ -163,7 +163,7 @@ class Tool(BaseComponent):
                 raise DefinitionError(f"confirm mentions {{{field}}}; name one of the parameters")
 
     def authorize(self, exchange: Exchange) -> None:
-        """Scopes bind whoever comes over HTTP or has a principal; the local user has them all."""
+        """Raise unless the caller has the tool's scopes. A local user with no principal has all."""
         principal = exchange.principal
         if principal is None and not exchange.channel.is_remote:
             return
@@ -188,12 +188,12 @@ class Tool(BaseComponent):
         )
 
     def load_arguments(self, exchange: Exchange, context: Context | None) -> JSON:
-        """The function's arguments, once they are valid and the user has confirmed."""
+        """Validate and convert a call's arguments, and get the user's confirmation if needed."""
         given = exchange.params.get("arguments", {})
         if type(given) is dict and not given.keys() <= self._declared:
             added = {k for key, keys in _ADDED_BY_HOSTS.items() if key in given for k in keys}
             given = {k: v for k, v in given.items() if k in self._declared or k not in added}
-        if context:  # it may run again, and the function may change a list that it gets as it came
+        if context:  # copy, as the function may change a list in the arguments and then be replayed
             given = copy(given)
         if self._enforced and not self._published:
             self._enforce(self._enforced())
@@ -243,7 +243,7 @@ async def call_tool(service: Service, exchange: Exchange) -> JSON:
 
 
 def _without_secrets(result: JSON) -> JSON:
-    """Hide the secrets in an error that a function has returned, as in one that it raises."""
+    """Hide the secrets in an error result that a function returned, as for a raised error."""
     if not result.get("isError"):
         return result
     from mcpkit._base.secrets import hide_secrets_in
@@ -276,7 +276,10 @@ async def _intercept(
 
 
 def header_parameters(schema: JSON) -> dict[str, tuple[str, ...]]:
-    """The path in the arguments for each header that mirrors one. Clients drop a tool that errs."""
+    """Map each `x-mcp-header` name to the path of the argument that the header mirrors.
+
+    A mistake raises here, because clients drop a tool whose headers are invalid.
+    """
     mentions = encode(schema).count('"x-mcp-header":')
     found: dict[str, tuple[str, ...]] = {}
     for path, field in _properties(schema, ()) if mentions else ():

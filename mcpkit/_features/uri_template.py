@@ -1,4 +1,4 @@
-"""Matching a URI against `{name}`, `{+path}` and `{?query}`, in one pass over it."""
+"""Normalising URIs, and matching them against `{name}`, `{+path}` and `{?query}` in one pass."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from mcpkit._base.errors import DefinitionError
 _UNRESERVED = r"[A-Za-z0-9._~-]"
 _ESCAPED_OR_UNSAFE = r"%[0-9A-Fa-f]{2}|%|[^!#-;=?-\[\]_a-z~]+"
 _START = r"([^:/?#]+):(//(?:[^/?#@]*@)?)?((?(2)[^/?#]*))"
-#: A longer URI is compared as it is, since each template would respell it again.
+#: A longer URI is not normalised, since that work would be repeated for each template.
 _MAX_RESPELT = 8192
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 def normalise(uri: str, host: bool = True) -> str:
-    """One spelling for those that RFC 3986 holds equal. Dot segments stay, as part of a value."""
+    """Normalise a URI by RFC 3986, but keep dot segments, which may be part of a value."""
     if len(uri) > _MAX_RESPELT:
         return uri
     if start := re.match(_START, uri):
@@ -49,7 +49,7 @@ class UriTemplate:
         query = re.search(r"\{\?(\w+\*?(?:,\w+\*?)*)\}$", template)
         written = query[1].split(",") if query else []
         self.query_names = [name.removesuffix("*") for name in written]
-        #: Those that come as `a=1&a=2`, and never as `a=1,2`.
+        #: The query variables whose lists are written `a=1&a=2`, and never `a=1,2`.
         self.exploded = {name[:-1] for name in written if name.endswith("*")}
         parts = re.split(r"\{(\+?\w+)\}", template[: query.start()] if query else template)
         self._literals, variables = parts[::2], parts[1::2]
@@ -87,7 +87,7 @@ class UriTemplate:
         return bool(is_absolute) or ".." in re.split(r"[/\\]", value)
 
     def match(self, uri: str) -> dict[str, list[str]] | None:
-        """Each variable's values, still percent-encoded, or None if the URI is not of this form."""
+        """Return each variable's values, still percent-encoded, or None if the URI does not fit."""
         uri = uri if self._has_fragment else uri.partition("#")[0]
         found = self._match(uri, self._literals)
         if found is None:

@@ -1,4 +1,4 @@
-"""Calling a user's function for a request: arguments in, providers around it, a result out."""
+"""Calling a user's function for a request: its options, where it runs, and what wraps it."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _FINAL_TYPES = frozenset({str, int, float, bool, dict, list, type(None)})
 
 
 def options_for(exchange: Exchange, own: JSON, inherited: Mapping[str, Any]) -> JSON:
-    """Fill in a function's options from its own server's, and then from those that include it."""
+    """Merge a function's own options with the servers' defaults. The nearest server wins."""
     outermost = exchange.runtime.service.settings.function_defaults
     return {**outermost, **exchange.service.settings.function_defaults, **inherited, **own}
 
 
 def arounds_for(exchange: Exchange, component: Any) -> Sequence[Function]:
-    """List the generators that wrap a component, from the outermost server's inwards."""
+    """List the `@server.around` generators of a component, the outermost server's first."""
     outermost: Any = exchange.runtime.service
     if exchange.service is not outermost:  # an included server has submitted the request
         component = outermost.catalogue.copy_of(component) or component
@@ -40,13 +40,14 @@ def arounds_for(exchange: Exchange, component: Any) -> Sequence[Function]:
 
 
 def place_of(function: Function, own: Mapping[str, Any], options: Mapping[str, Any]) -> Place:
-    """Choose where a function runs, by its `own` options, its mark, and then all its `options`."""
+    """Choose where a function runs: by its `own` options, else its mark, else merged `options`."""
     if function.signature.is_async:
         return "loop"
     if own.get("main_thread"):
         return "main"
     if "parallel" not in own:
-        for layer in function.layers:  # a decorator above `@server.tool` marks it only later
+        # A decorator above `@server.tool` sets its mark after registration.
+        for layer in function.layers:
             if getattr(layer, PARALLEL_MARK, False) is True:
                 return "parallel"
     return "parallel" if options.get("parallel") else "turn"
@@ -65,10 +66,11 @@ def call_function(
     timeout: float | None = None,
     cancellable: bool = True,
 ) -> Coroutine[Any, Any, Any]:
-    """Run `function` once, when this is awaited, and give `render` of its value.
+    """Return a coroutine that runs `function` once and gives `render(value)`.
 
-    `arguments` and `render` may run a user's code too, so they run where the function does.
-    Without a `conversation` it cannot ask questions, and `arguments` may get no context.
+    `arguments` and `render` may run a user's code too, so they run where the function does. Without
+    a `conversation` the function cannot ask questions, and `arguments` may get None in place of a
+    context.
     """
     runtime = exchange.runtime
 
@@ -80,7 +82,7 @@ def call_function(
             given = arguments(None)
             with _Around(arounds, run, None):
                 return await call(run, given, None)
-        # Here, since a server of plain functions need not load them in order to start.
+        # Imported late, so that a server of plain functions starts without these modules.
         from mcpkit._functions.dependencies import Injector
         from mcpkit._functions.questions.asker import Asker
         from mcpkit._functions.questions.conversation import Conversation
@@ -97,18 +99,18 @@ def call_function(
                     finally:
                         run.is_closing = True
         except BaseException as error:
-            asker.check(error)  # however the function wrapped or replaced the exception
+            asker.check(error)  # even if the function wrapped or replaced mcpkit's exception
             raise
 
     async def call(run: Run, given: JSON, asker: Asker | None) -> Any:
         """Call and render inside the providers, so that an unsendable result still rolls back."""
-        if run.reason and cancellable:  # while its providers opened
+        if run.reason and cancellable:  # the call was stopped while its providers opened
             raise run.reason
         try:
             leading = function.bind(given) if function.needs_binding else ()
             value = run.call(function.signature.function, *leading, **given)
             if type(value) not in _FINAL_TYPES:
-                if type(value) is GeneratorType:  # its body has yet to run
+                if type(value) is GeneratorType:  # the generator's body has yet to run
                     value = run.call(list, value)
                 elif isinstance(value, Awaitable):
                     value = await (value if run.place == "loop" else _finish_on_loop(value, run))
@@ -150,9 +152,9 @@ def takes_context(functions: Sequence[Function]) -> bool:
 
 
 class _Around:
-    """Runs the generators of `@server.around` about a function and its providers.
+    """A context manager that runs the `@server.around` generators around a call and its providers.
 
-    They may replace its exception. They cannot hide it, since the call would have no result.
+    A generator may replace the call's exception, but not swallow it: there would be no result.
     """
 
     def __init__(self, arounds: Sequence[Function], run: Run, context: Context | None) -> None:

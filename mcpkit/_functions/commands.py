@@ -1,4 +1,4 @@
-"""`ctx.run`: a command that ends with its call, and whose output is whole or an error."""
+"""The subprocess behind `ctx.run`. It ends with its call, and too much output is an error."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _CHARACTERS_SHOWN = 2000
 
 
 class _Failed(subprocess.CalledProcessError, ToolError):
-    """A status other than 0. Code that was written for `subprocess.run` can catch it too."""
+    """A command's exit status was not 0. Code written for `subprocess.run` can catch this too."""
 
     def __str__(self) -> str:
         ends = map(_end_of, (self.stdout, self.stderr))
@@ -38,7 +38,7 @@ class _TimedOut(subprocess.TimeoutExpired, ToolError):
 
 
 class Command:
-    """One command, from its keywords to its `CompletedProcess`."""
+    """One subprocess, from the keywords of `ctx.run` to a `CompletedProcess`."""
 
     def __init__(self, words: Sequence[Any], max_output: int, keywords: dict[str, Any]) -> None:
         if isinstance(words, (str, bytes, os.PathLike)) or keywords.pop("shell", False):
@@ -58,11 +58,11 @@ class Command:
         for name in ("stdout", "stderr"):
             keywords[name] = subprocess.PIPE if keywords.get(name) is None else keywords[name]
         self._stdout, self._stderr, self._ended = bytearray(), bytearray(), Pending()
-        #: Why it was ended before its time.
+        #: Why the command was ended early, if it was.
         self._failure: BaseException | None = None
 
     async def run(self, runtime: Runtime, run: Run, check: bool, on_loop: bool) -> Any:
-        """Run it to its end. Once the call is stopped, only its clean-up may start a command."""
+        """Run the command and wait for it. In a stopped call, only clean-up code may start one."""
         timers = runtime.executor.timers
         is_clean_up = run.reason is not None and run.cancellable
         if is_clean_up and not (run.is_closing or _is_unwinding()):
@@ -80,7 +80,7 @@ class Command:
                 error = _TimedOut(self._words, self._timeout)
                 self._ended.then(timers.call_later(self._timeout, partial(self._stop, error)))
             await runtime.executor.wait(self._ended, on_loop)
-        except BaseException as interrupt:  # as from `asyncio.wait_for`
+        except BaseException as interrupt:  # such as a cancellation by `asyncio.wait_for`
             self._stop(interrupt)
             raise
         if self._failure:
@@ -88,7 +88,7 @@ class Command:
         return self._result(check)
 
     def _end_with_call(self, run: Run) -> None:
-        """End what is left of it after a failed call, or if the function has not waited for it."""
+        """Stop the command's processes if the call has failed, or has ended before the command."""
         try:
             run.result()
         except BaseException as error:
@@ -114,7 +114,7 @@ class Command:
             if child.stdin:
                 spawn(partial(self._write, child.stdin), "command")
             readers.append(spawn(partial(self._read, child.stderr, self._stderr), "command"))
-        except RuntimeError as error:  # there is no thread to be had
+        except RuntimeError as error:  # no more threads can be started
             self._stop(error)
         self._read(child.stdout, self._stdout)
         for reader in readers:
@@ -125,7 +125,7 @@ class Command:
         self._ended.settle()
 
     def _write(self, pipe: IO[bytes]) -> None:
-        with suppress(OSError), pipe:  # the command need not read it all
+        with suppress(OSError), pipe:  # the command need not read all its input
             pipe.write(self._input)
 
     def _read(self, pipe: IO[bytes] | None, output: bytearray) -> None:
@@ -142,7 +142,7 @@ class Command:
         return len(self._stdout) + len(self._stderr) > self._max_output
 
     def _stop(self, reason: BaseException) -> None:
-        """Ask the processes to end, and kill those that have not a second later."""
+        """Ask the processes to end, and kill any that are still alive after a grace period."""
         if not self._failure:
             self._failure, executor = reason, self._runtime.executor
             if self._kill in self._runtime.unfinished:
@@ -163,7 +163,7 @@ class Command:
 
 
 def _is_unwinding() -> bool:
-    """Tell whether the caller is in a `finally` or an `except`, on its way out of an interrupt."""
+    """Tell whether the caller is in a `finally` or `except` block that handles an interrupt."""
     error = sys.exc_info()[1]
     return error is not None and not isinstance(error, Exception)
 
@@ -179,5 +179,6 @@ def _name_of(words: Sequence[Any]) -> str:
 def _end_of(output: str | bytes) -> str:
     end = output[-10 * _CHARACTERS_SHOWN :]
     text = end if isinstance(end, str) else end.decode(errors="replace")
-    text = hide_secrets(hide_url_credentials(text)).strip()  # first, as a cut could split one
+    # Hide secrets before the last cut, which could split a secret.
+    text = hide_secrets(hide_url_credentials(text)).strip()
     return f"...{text[-_CHARACTERS_SHOWN:]}" if len(text) > _CHARACTERS_SHOWN else text

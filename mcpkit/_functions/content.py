@@ -22,7 +22,7 @@ _CAMEL_CASE = {
     **{f"{k}_hint": v for k, v in HINTS.items()},
     "last_modified": "lastModified",
 }
-#: How the files of the common image types begin.
+#: The bytes with which a file of each common image type begins.
 _IMAGE_STARTS = {
     "png": rb"\x89PNG",
     "jpeg": rb"\xff\xd8\xff",
@@ -35,7 +35,7 @@ _IMAGE_STARTS = {
 
 
 class Content(Attachment):
-    """Any content block, for type hints. Make a `Text`, an `Image` or another of its subclasses."""
+    """The base class of content blocks, for type hints. Create a subclass, such as `Text`."""
 
     def __init__(self, kind: str, annotations: Mapping[str, Any] | None, **fields: Any) -> None:
         self._block = without_none(
@@ -106,7 +106,7 @@ class EmbeddedResource(Content):
 
 
 class Message:
-    """One turn of a prompt, or of a conversation given to `ctx.sample`."""
+    """One message of a prompt, or of a conversation given to `ctx.sample`."""
 
     def __init__(self, content: str | Content, role: Literal["user", "assistant"] = "user") -> None:
         if role not in ("user", "assistant"):
@@ -115,7 +115,10 @@ class Message:
 
 
 class Result:
-    """A tool's whole result. Without `content`, the text is `structured` as JSON."""
+    """A tool's result, for when you need to set its content, structured value or `_meta` yourself.
+
+    Without `content`, the text is `structured` as JSON.
+    """
 
     def __init__(
         self,
@@ -134,7 +137,7 @@ def as_list(value: Any) -> Sequence[Any]:
 
 
 def annotations_of(given: Any) -> Any:
-    """As the protocol spells them, from a dict or from an object such as the SDK's."""
+    """Convert annotations, from a dict or an object such as the SDK's, to the protocol's names."""
     if hasattr(given, "model_dump"):
         given = given.model_dump(mode="json", by_alias=True, exclude_none=True)
     elif not isinstance(given, Mapping):
@@ -185,7 +188,7 @@ def _content_of(part: Any) -> Any:
 
 
 def as_resource_contents(uri: str, content: Any) -> JSON:
-    """A content block or a picture, as what a resource holds."""
+    """Convert a content block or a picture to the contents of a resource."""
     block = block_of(content)
     if "data" in block:
         return {"uri": uri, "mimeType": block["mimeType"], "blob": block["data"]}

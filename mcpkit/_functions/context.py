@@ -1,4 +1,4 @@
-"""`Context`: what a running function knows of its request, and can say to the client."""
+"""`Context`: a running function's access to its request, to the client and to subprocesses."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class _Done:
-    """Returned by what has already happened, so that `await` is harmless."""
+    """An awaitable that does nothing. Methods that act at once return it, to allow an `await`."""
 
     def __await__(self) -> Generator[None, None, None]:
         yield from ()
@@ -38,9 +38,11 @@ _DONE = _Done()
 
 
 class Context:
-    """Ask for it with a type hint: `def tool(ctx: Context)`. It is absent from the schema.
+    """A function's access to its request and to the client.
 
-    A question waits for its answer, and returns it. In an async function, await it.
+    To get it, add a parameter with this hint: `def tool(ctx: Context)`. The parameter is left out
+    of the schema. A method that asks a question waits for the answer and returns it. In an async
+    function, await such a method.
     """
 
     def __init__(self, asker: Asker, run: Run) -> None:
@@ -49,43 +51,43 @@ class Context:
 
     @property
     def cancelled(self) -> bool:
-        """Whether the call was cancelled or has timed out."""
+        """Tell whether the call was cancelled or has timed out."""
         return self._run.reason is not None
 
     @property
     def request(self) -> Request:
-        """The request, as middleware has left it."""
+        """Give the request, with any changes that middleware has made."""
         return self._request
 
     @property
     def client(self) -> ClientInfo:
-        """What the client says of itself. None of it is verified."""
+        """Give the client's name, version and capabilities. None of this is verified."""
         return self._request.client
 
     @property
     def headers(self) -> Mapping[str, str]:
-        """HTTP headers, by their names in lower case. Empty on stdio."""
+        """Give the HTTP headers, by their names in lower case. There are none on stdio."""
         return self._request.headers
 
     @property
     def principal(self) -> Principal | None:
-        """The authenticated caller, if there is one."""
+        """Give the authenticated caller, or None if there is none."""
         return self._request.principal
 
     @property
     def meta(self) -> JSON:
-        """The request's `_meta`."""
+        """Give the request's `_meta`."""
         return self._request.meta
 
     @property
     def server(self) -> Server:
-        """The server that is being served. Under `include`, that is the outermost."""
+        """Give the server that is being served. Under `include`, that is the outermost server."""
         return self._conversation.first.runtime.service.catalogue.server
 
     def report_progress(
         self, progress: float, total: float | None = None, message: str | None = None
     ) -> Awaitable[None]:
-        """Tell the client how far the work is. A value that does not rise is skipped."""
+        """Tell the client how far the work has got. A `progress` that has not risen is skipped."""
         if (reporter := self._conversation.latest.progress) and not self._run.is_in_forked_child:
             reporter.report(progress, total, message)
         return _DONE
@@ -128,13 +130,13 @@ class Context:
     ) -> Answer[CompletedProcess[str]]:
         """Run a command with no shell, and give its `stdout`, `stderr` and `returncode`.
 
-        It and all that it starts end when the call is cancelled or times out, or the server stops.
-        In an async function, await it.
+        The command and its child processes are ended when the call is cancelled or times out, or
+        when the server stops. In an async function, await this method.
 
         Args:
-            check: Raise a `ToolError` with the end of the output, if the status is not 0.
-            max_output: The bytes of output beyond which the command is ended, and the call fails.
-            keywords: Those of `subprocess.run`, such as `cwd`, `env`, `input` and `timeout`.
+            check: If the exit status is not 0, raise a `ToolError` with the end of the output.
+            max_output: The most bytes of output. Beyond that the command ends, and the call fails.
+            keywords: Keywords of `subprocess.run`, such as `cwd`, `env`, `input` and `timeout`.
         """
         from mcpkit._functions.commands import Command
 
@@ -144,7 +146,7 @@ class Context:
         return self._asker.wait_for(work, sys._getframe(1), mistake)
 
     def confirm(self, text: str, *, key: str | None = None) -> Answer[bool]:
-        """Whether the user agrees, by elicitation."""
+        """Ask the user to confirm `text`, by elicitation, and return whether they accepted."""
         return self._asker.ask({key: Question.confirm(text)}, itemgetter(key))
 
     @overload
@@ -160,7 +162,10 @@ class Context:
     def elicit(
         self, text: str, type: Any = str, *, url: str | None = None, key: str | None = None
     ) -> Any:
-        """A value of `type` from the user, or True once they agree to open `url`; else None."""
+        """Ask the user for a value of `type`. Return None if they decline or cancel.
+
+        With `url`, ask them to open that page instead, and return True if they agree.
+        """
         return self._asker.ask({key: Question.elicit(text, type, url=url)}, itemgetter(key))
 
     def sample(
@@ -172,14 +177,14 @@ class Context:
         temperature: float | None = None,
         key: str | None = None,
     ) -> Answer[str]:
-        """What the client's model replies, by sampling."""
+        """Ask the client's model for a reply, by sampling, and return its text."""
         question = Question.sample(
             messages, system=system, max_tokens=max_tokens, temperature=temperature
         )
         return self._asker.ask({key: question}, itemgetter(key))
 
     def list_roots(self, *, key: str | None = None) -> Answer[list[JSON]]:
-        """The client's folders, each with a `uri` and perhaps a `name`."""
+        """Ask the client for its roots (folders), each with a `uri` and perhaps a `name`."""
         return self._asker.ask({key: Question.list_roots()}, itemgetter(key))
 
     @overload
@@ -187,14 +192,14 @@ class Context:
     @overload
     def once(self, key: str, function: Callable[[], Any]) -> Any: ...
     def once(self, key: str, function: Callable[[], Any]) -> Any:
-        """Run a step one time in a call. Under `replay=True`, each later run gets its value.
+        """Run `function` only once in this call, even if `replay=True` repeats the code around it.
 
-        The value is given as JSON. With an async function, await this.
+        Every run gets the same value, converted to JSON data. If `function` is async, await this.
         """
         return self._asker.once(key, function)
 
     def ask(self, questions: Mapping[str, Question]) -> Answer[JSON]:
-        """Put several questions in one round. Their answers come under the same keys."""
+        """Ask several questions in one round, and return their answers under the same keys."""
         if not isinstance(questions, Mapping):
             raise TypeError("ask takes {key: Question}; for one question, use ctx.elicit(text)")
         return self._asker.ask(questions, dict)

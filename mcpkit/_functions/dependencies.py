@@ -22,7 +22,7 @@ Close = Callable[[BaseException | None], Pending | None]
 
 
 class Injector:
-    """Gives a function its injected values. Those of one call open where the function runs."""
+    """Gives a function its injected values. A per-call provider opens where the function runs."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Injector:
             self._values[provider.key], close = opened
 
             async def leave(_type: Any, error: BaseException | None, _traceback: Any) -> None:
-                # Returns nothing, so a provider that swallows the error cannot hide it.
+                # Return nothing, so that a provider which swallows the error cannot hide it.
                 if close and (closing := close(error)):
                     await self._executor.wait(closing, self.on_loop)
 
@@ -63,11 +63,12 @@ class Injector:
         return self._values[provider.key]
 
     async def shared(self, provider: Provider, in_turn: bool = True) -> Any:
-        """Give a shared value. It is opened apart from the call, which may well be cancelled."""
+        """Give a shared provider's value, opened apart from the call, which may be cancelled."""
         shared = self.runtime.shared
         while not ((attempt := shared.get(provider.key)) and attempt.done and attempt.result()):
             function = self._function_of(provider)
-            # First, so that no opening waits for another, which might need the turn that it has.
+            # Get the arguments first. Otherwise this opening could hold the turn while it waits for
+            # another opening that needs the turn.
             given, mine = await self.arguments(function), Pending()
             attempt = shared.setdefault(provider.key, mine)
             opening = _Opening(self.runtime, provider.key, function, given, attempt)
@@ -76,10 +77,12 @@ class Injector:
                     opening.start("loop")
             elif self._executor.turns.is_held_here or not in_turn:
                 await opening.open_here(self)
-            else:  # each asker queues it, so that a turn which waits for this asker can run it
+            else:
+                # Every caller queues the opening, so that a function which holds the turn and waits
+                # for that caller can run it.
                 opening.start("turn")
             await self._executor.wait(attempt, self.on_loop)
-            if opening.error:  # whoever else was waiting tries again
+            if opening.error:  # any other caller that was waiting tries again
                 raise opening.error
         return attempt.result()[0]
 
@@ -116,7 +119,7 @@ class Injector:
     async def _enter_async(self, manager: Any, shared: bool) -> tuple[Any, Close | None]:
         if self.on_loop and not shared:
             return await self._enter_in_this_task(manager), None
-        # A task of its own holds it open, since cancel scopes must end in the task they began in.
+        # One task both enters and exits the manager, as a cancel scope must end where it began.
         entered, leave, left, run = Pending(), Pending(), Pending(), self.run
 
         async def hold() -> None:
@@ -155,9 +158,9 @@ class Injector:
 
 
 class _Opening:
-    """Opens a shared provider, and has the server's stop close it.
+    """One attempt to open a shared provider, which is then closed when the server stops.
 
-    `attempt` is settled with the value in a tuple, or with None if this one has failed.
+    `attempt` is settled with `(value,)`, or with None if the opening has failed.
     """
 
     error: BaseException | None = None
@@ -217,7 +220,7 @@ class _Opening:
             if closing := close(None):
                 executor.block(closing)
 
-        # It may have state to save, so the wrong thread is better than none.
+        # The provider may have state to save, so closing on the wrong thread beats not closing.
         place = "plugin" if self._runtime.has_lost_turn else place
         run = Run(executor, self._name, work, place, copy_context())
         run.start()

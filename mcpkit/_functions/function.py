@@ -1,4 +1,4 @@
-"""A user's function: which parameters the client gives, and which mcpkit injects."""
+"""A user's function and its parameters, with the markers `Depends`, `Within` and `@settings`."""
 
 from __future__ import annotations
 
@@ -33,9 +33,10 @@ C = TypeVar("C", bound=type)
 
 
 class Depends:
-    """Injects what `provider` returns or yields: `db: Annotated[Connection, Depends(connect)]`.
+    """A marker that injects what `provider` returns or yields into a parameter.
 
-    It runs for each call, or with `shared=True` once, to be closed at shutdown.
+    Write `db: Annotated[Connection, Depends(connect)]`. The provider runs for each call. With
+    `shared=True` it runs once, and is closed at shutdown.
     """
 
     def __init__(self, provider: Callable[..., Any], *, shared: bool = False) -> None:
@@ -48,10 +49,10 @@ class Depends:
 
 
 class Within(Confinement):
-    """Keeps a path inside a folder: `Annotated[Path, Within("data")]`.
+    """A marker that keeps a path argument inside a folder: `Annotated[Path, Within("data")]`.
 
-    The function gets the resolved path. For a folder from the settings, name their class and its
-    field: `Within(Config, "root")`.
+    The function gets the resolved path. To take the folder from a setting, name the settings class
+    and its field: `Within(Config, "root")`.
     """
 
     def __init__(self, folder: str | os.PathLike[str] | type, field: str | None = None, /) -> None:
@@ -77,14 +78,16 @@ class Within(Confinement):
         return None if path is None else confined(path, folder)
 
 
-#: The paths that settings have as defaults, by id: `Config.root` gives one, and not the setting.
+#: The default paths of settings, by id, each with the remedy for `Within(Config.root)`. That
+#: mistake passes the default, and not the configured value.
 _default_paths: dict[int, tuple[object, str]] = {}
 
 
 def settings(prefix: str) -> Callable[[C], C]:
-    """Mark a dataclass or a pydantic model as settings. A function that hints it gets them.
+    """Mark a dataclass or a pydantic model as settings, which a function gets by a type hint.
 
-    Each field comes from its flag, else from its variable, which starts with `prefix`.
+    Each field is read from its command-line flag, or else from its environment variable, whose name
+    starts with `prefix`.
     """
     if not isinstance(prefix, str) or not re.fullmatch(r"([A-Za-z_]\w*)?", prefix, re.ASCII):
         raise DefinitionError('write @settings(prefix="APP_"), for variables such as APP_PORT')
@@ -105,7 +108,7 @@ def is_settings_class(hint: Any) -> bool:
 
 
 def _provider_of_settings(cls: type) -> Provider:
-    """Make the provider for a function that a start has not seen, and so has read nothing for."""
+    """Make a provider that reads a settings class, in case the server's start has not read it."""
     from mcpkit._functions.settings import read, settings_of
 
     settings_of(cls)  # so that a mistake in the class shows now
@@ -138,10 +141,9 @@ class Provider:
 
 
 class Function:
-    """A user's function, with its parameters sorted into those that the client gives and those
-    that mcpkit injects.
+    """A user's function, with its parameters sorted into client-given and injected ones.
 
-    With `final`, the server is starting, and no more names will be defined.
+    `final` means that the server is starting, so every name in a hint must be defined by now.
     """
 
     def __init__(self, signature: Signature, final: bool, chain: tuple[Any, ...] = ()) -> None:
@@ -149,13 +151,14 @@ class Function:
         self.given: list[Parameter] = []
         #: A provider for each injected parameter, or None for the context.
         self.injected: dict[str, Provider | None] = {}
-        #: The settings classes that it or its providers take.
+        #: The settings classes that the function or its providers take.
         self.settings: list[type] = []
         self._positional = [p for p in signature.parameters if p.kind == POSITIONAL_ONLY]
-        #: Makes the value of each parameter that is not offered, where Python would not.
+        #: Default factories for the parameters that are left out of the schema and have a `Field`
+        #: as their default, which Python would pass as it is.
         self._hidden_defaults: dict[str, Callable[[], Any]] = {}
         self.needs_binding = bool(self._positional)
-        #: The callable, and what any partials around it hold. A decorator's mark may be on any.
+        #: The callable, and what each `partial` in it wraps. A decorator may have marked any layer.
         self.layers = [signature.function]
         while isinstance(self.layers[-1], partial):
             self.layers.append(self.layers[-1].func)
@@ -165,11 +168,11 @@ class Function:
             except RecursionError:
                 raise
             except Exception as error:
-                raise _about(parameter, error) from error.__cause__
+                raise _parameter_error(parameter, error) from error.__cause__
 
     @classmethod
     def for_callback(cls, callback: Callable[..., Any], count: int) -> Function:
-        """A function whose first `count` parameters are filled by position, whatever the hints."""
+        """Wrap a callback whose first `count` parameters go by position, whatever their hints."""
         signature = Signature(callback)
         for parameter in signature.parameters[:count]:
             parameter.annotation = Any
@@ -189,9 +192,11 @@ class Function:
         return any(parameter.kind == VAR_KEYWORD for parameter in self.given)
 
     def _classify(self, parameter: Parameter, final: bool, chain: tuple[Any, ...]) -> None:
-        if type(parameter.default).__name__ in ("Depends", "_Depends"):  # ours or a peer's
+        # Mcpkit's or another framework's.
+        if type(parameter.default).__name__ in ("Depends", "_Depends"):
             raise DefinitionError("write it as Annotated[T, Depends(provider)], from mcpkit")
-        if parameter.default is not EMPTY and chain:  # a provider would get the mark
+        # A provider would get the marker itself as its argument.
+        if parameter.default is not EMPTY and chain:
             refuse_injection([parameter.default])
         if parameter.annotation in _PLAIN_HINTS:
             self.given.append(parameter)
@@ -216,13 +221,13 @@ class Function:
             self.settings += provider.function.settings
         elif hint is Context:
             self.injected[parameter.name] = None
-        elif is_from_a_peer(hint) and hint.__name__ == "Context":
+        elif is_from_other_framework(hint) and hint.__name__ == "Context":
             raise DefinitionError("this Context is another framework's; import it from mcpkit")
         else:
             self.given.append(parameter)
 
     def describe(self, compiler: Compiler, open_ended: bool = False) -> tuple[str, list[Member]]:
-        """The description, and a member for each parameter that the client gives."""
+        """Return the description, and a schema member for each parameter that the client gives."""
         signature = self.signature
         text, texts = split_docstring(signature.docstring, signature.all_names)
         members = []
@@ -249,13 +254,13 @@ class Function:
             except Exception as error:
                 if isinstance(error, LeftOut) and self._leave_at_default(parameter):
                     continue
-                raise _about(parameter, error) from error.__cause__
+                raise _parameter_error(parameter, error) from error.__cause__
             members.append(member)
         self.settings += filter(None, (each._settings for each in compiler.confinements))
         return text, members
 
     def _leave_at_default(self, parameter: Parameter) -> bool:
-        """For a parameter that is not offered. False if it has no default."""
+        """Let a parameter that is not in the schema use its default. Tell whether it has one."""
         if not is_field(parameter.default):
             return parameter.default is not EMPTY
         if make_default := FieldMetadata([parameter.default]).make_default:
@@ -263,33 +268,36 @@ class Function:
         return bool(make_default)
 
     def by_position(self, *values: Any) -> JSON:
-        """Arguments for the first parameters, as many as there are of both."""
+        """Map `values` to the first parameters by name. Values beyond the last are dropped."""
         return {p.name: value for p, value in zip(self.given, values, strict=False)}
 
     def bind(self, arguments: JSON) -> list[Any]:
-        """Complete `arguments`, and take out those that must be passed by position."""
+        """Add the hidden defaults to `arguments`, then pop and return the positional-only ones."""
         arguments.update({name: make() for name, make in self._hidden_defaults.items()})
         return [arguments.pop(p.name, p.default) for p in self._positional]
 
 
-def is_from_a_peer(hint: Any) -> bool:
-    """A half-ported server would otherwise publish such a class as if it were data."""
+def is_from_other_framework(hint: Any) -> bool:
+    """Tell whether a class is the MCP SDK's or FastMCP's, and so must not be published as data."""
     package = hint.__module__.partition(".")[0] if isinstance(hint, type) else None
     return package in ("mcp", "mcp_types", "fastmcp")
 
 
 def described(error: Exception) -> str:
-    """For a failure to build a schema, which may come from any library's code."""
+    """Describe a failure to build a schema. Name the exception's type unless it is mcpkit's."""
     return str(error) if isinstance(error, DefinitionError) else f"{type(error).__name__}: {error}"
 
 
-def _about(parameter: Parameter, error: Exception) -> DefinitionError:
+def _parameter_error(parameter: Parameter, error: Exception) -> DefinitionError:
     kind = UnresolvedName if isinstance(error, UnresolvedName) else DefinitionError
     return kind(f"parameter {parameter.name!r}: {described(error)}")
 
 
 def _injection_behind(hint: Any, scope: Scope, final: bool) -> tuple[Any, list[Any]] | None:
-    """An injected parameter needs no type, so its type may be imported for checkers only."""
+    """Find `Context` or `Depends` in a hint that cannot be resolved.
+
+    An injected parameter needs no schema, so its type may be imported for type checkers only.
+    """
     text = hint if isinstance(hint, str) else getattr(hint, "__forward_arg__", "")
     if final and re.fullmatch(r"(mcpkit\.)?Context( \| None)?", text):
         return Context, []
@@ -301,7 +309,7 @@ def _injection_behind(hint: Any, scope: Scope, final: bool) -> tuple[Any, list[A
 
 @contextmanager
 def blamed_on(signature: Signature) -> Iterator[None]:
-    """Say which function a mistake is in."""
+    """Put the function's name in front of any `DefinitionError` that the block raises."""
     try:
         yield
     except DefinitionError as error:

@@ -1,4 +1,4 @@
-"""What `Within` does to a path. Imported on first need."""
+"""The path checks behind `Within`. This module is imported on first use."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _OUTSIDE = "it leads out of the allowed folder; give a path inside it, such as a
 
 
 def confined(path: Path, folder: str) -> Path:
-    """Give the real place of a path that is taken from a folder, or raise `ValueError`."""
+    """Resolve `path` against `folder`. Raise `ValueError` if it leads out of the folder."""
     if "\0" in (text := os.fspath(path)) or len(text) > _MAX_LENGTH:
         raise ValueError("no file can have this name")
     root = Path(os.path.realpath(folder))

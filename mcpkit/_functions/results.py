@@ -1,4 +1,4 @@
-"""From what a tool returned to the result that the client gets."""
+"""Return values: a tool's output schema and result, and filtering a value by its return hint."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, get_args, get_origin
 from mcpkit._base.errors import DefinitionError, UnresolvedName
 from mcpkit._base.json import JSON, encode_readable
 from mcpkit._functions.content import Result, as_list, block_of
-from mcpkit._functions.function import described, is_from_a_peer
+from mcpkit._functions.function import described, is_from_other_framework
 from mcpkit._protocol.jsonrpc import StructuredResult
 from mcpkit._schema.codec import MISSING, Codec, ConversionState, NoneType, Wrapper
 from mcpkit._schema.compiler import Compiler, SchemaConfig
@@ -25,10 +25,10 @@ from mcpkit._schema.signature import (
 )
 from mcpkit._schema.unions import union
 
-_PEERS_CONTENT = ("Content", "Image", "Audio", "EmbeddedResource", "ResourceLink", "ToolResult")
+_FOREIGN_CONTENT = ("Content", "Image", "Audio", "EmbeddedResource", "ResourceLink", "ToolResult")
 _NO_VALUE = ("Any", "NoReturn", "Never")
 
-#: The images and other content that a dump has met: by id, each with its number.
+#: The images and other content found while dumping a value: by id, each with its number.
 Attachments = dict[int, tuple[int, Any]]
 
 
@@ -52,7 +52,10 @@ def dump(codec: Codec, value: Any, attachments: Attachments | None = None) -> An
 
 
 class HintFilter(Wrapper):
-    """Dumps a result whose hint is not its schema. If the hint names fields, it still filters."""
+    """A codec for a result whose return hint is not published as a schema.
+
+    If the hint names fields, only those fields are sent all the same.
+    """
 
     def __init__(self, signature: Signature, config: SchemaConfig) -> None:
         super().__init__(config.anything)
@@ -60,7 +63,7 @@ class HintFilter(Wrapper):
 
     @cached_property
     def _by_hint(self) -> Codec | DefinitionError:
-        """Compiled at the first result, when all names are defined."""
+        """Compile the return hint. This waits for the first result, when all names are defined."""
         compiler = Compiler(self._config, output=True)
         compiler.is_only_a_filter = True
         try:
@@ -103,7 +106,7 @@ class HintFilter(Wrapper):
 
 
 class Renderer:
-    """A tool's output schema, read from its return hint, and the way to a result that fits it."""
+    """Builds a tool's output schema from its return hint, and results that fit the schema."""
 
     schema: JSON | None = None
     _is_wrapped = False
@@ -177,7 +180,7 @@ class Renderer:
             }
         attached: Attachments = {}
         text = self._codec.encode_in_bulk(value) if type(value) is list else None
-        if text:  # a copy, as the function may change its list before the reply is written
+        if text:  # copy the list, as the function may change it before the reply is written
             dumped = value.copy()
         else:
             is_ready = type(value) is self._codec.exact
@@ -187,7 +190,11 @@ class Renderer:
         if dumped is None or type(value) is str:
             return {"content": self._blocks(dumped), "structuredContent": structured}
         if attached:
-            blocks = self._blocks(value) if self._holds_content(value) else _beside(text, attached)
+            blocks = (
+                self._blocks(value)
+                if self._holds_content(value)
+                else _text_with_attachments(text, attached)
+            )
             return {"content": blocks, "structuredContent": structured}
         result = StructuredResult(
             content=[{"type": "text", "text": text}], structuredContent=structured
@@ -204,7 +211,7 @@ class Renderer:
         if isinstance(value, str) or self._is_block(value):
             return [block_of(value)]
         for cls in {*map(type, as_list(value))}:
-            if is_from_a_peer(cls) and cls.__name__.endswith(_PEERS_CONTENT):
+            if is_from_other_framework(cls) and cls.__name__.endswith(_FOREIGN_CONTENT):
                 raise ResultError(f"{cls.__name__} is another framework's; use mcpkit's content")
         if isinstance(value, Iterator) and not family_of(type(value)):
             value = list(value)
@@ -216,7 +223,7 @@ class Renderer:
             if isinstance(as_plain(value), (bytes, bytearray)):
                 raise ResultError("the return hint promises text, and these are bytes; decode them")
             return [block_of(dumped)]
-        return [] if dumped is None else _beside(encode_readable(dumped), attached)
+        return [] if dumped is None else _text_with_attachments(encode_readable(dumped), attached)
 
     def _promises_text(self) -> bool:
         with suppress(DefinitionError):
@@ -230,7 +237,7 @@ class Renderer:
         return is_attachment(cls) and self._registered.keys().isdisjoint(cls.__mro__)
 
     def _holds_content(self, value: Any) -> bool:
-        """Whether it is a list of blocks and other things, each of which becomes a block."""
+        """Tell whether a value is a list with a content block in it. Each item is then a block."""
         if not isinstance(value, (list, tuple)) or not any(map(is_attachment, {*map(type, value)})):
             return False
         return any(map(self._is_block, value))
@@ -253,7 +260,7 @@ class Renderer:
         return result
 
 
-def _beside(text: str, attached: Attachments) -> list[JSON]:
+def _text_with_attachments(text: str, attached: Attachments) -> list[JSON]:
     return [block_of(text), *(block_of(value) for _, value in attached.values())]
 
 
@@ -279,12 +286,12 @@ def _is_text(hint: Any) -> bool:
 
 
 def _is_content(hint: Any, scope: Scope, config: SchemaConfig) -> bool:
-    """Whether this is a content block or a `Result`, or a collection of blocks."""
+    """Tell whether a hint is a content block, a `Result`, or a collection of blocks."""
     parts = [hint]
     if get_origin(hint) in (list, tuple, Sequence, Iterable, Iterator, Generator):
         parts = [leaf for argument in get_args(hint) for leaf, _ in _leaves(argument, scope)]
     for part in parts:
-        if is_from_a_peer(part) and part.__name__.endswith(_PEERS_CONTENT):
+        if is_from_other_framework(part) and part.__name__.endswith(_FOREIGN_CONTENT):
             raise DefinitionError(f"{part.__name__} is another framework's; use mcpkit's content")
     classes = [
         p for p in parts if isinstance(p, type) and not get_origin(p) and p not in config.types

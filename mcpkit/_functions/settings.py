@@ -1,4 +1,4 @@
-"""Reading a class that is marked `@settings` from flags and variables. Imported on first need."""
+"""Reading a `@settings` class from flags and environment variables. Imported on first use."""
 
 from __future__ import annotations
 
@@ -23,22 +23,22 @@ from mcpkit._schema.metadata import Secret
 from mcpkit._schema.problems import Invalid, Problem
 from mcpkit._schema.unions import without_null
 
-#: What the command line has given, by the variable that each flag stands for.
+#: The values given on the command line, by the name of each flag's environment variable.
 from_flags: dict[str, str] = {}
 
 
 class Setting(NamedTuple):
-    """One field of a settings class. It is all JSON, so that another process can report it."""
+    """One field of a settings class. It holds only JSON, so another process can report it."""
 
     name: str
-    #: Its name in the class's schema.
+    #: The field's name in the class's schema.
     key: str
     variable: str
     schema: JSON
     is_required: bool
     is_secret: bool
     is_path: bool
-    #: Whether a trial start had a value for it, as from a `.env` file that the program loads.
+    #: Whether a trial start found a value, for example in a `.env` file that the program loads.
     is_supplied: bool = False
 
     @property
@@ -46,13 +46,13 @@ class Setting(NamedTuple):
         return self.schema.get("type")
 
     def given(self) -> str:
-        """Give the text of its flag or variable, which is empty if there is none."""
+        """Give the text of the setting's flag or variable, or "" if neither is set."""
         text = from_flags.get(self.variable, text_of_variable(self.variable))
         # A host leaves this placeholder where its user has filled nothing in.
         return "" if text.startswith("${user_config.") else text
 
     def value_of(self, text: str) -> Any:
-        """Turn text as people type it into what an argument's codec reads."""
+        """Convert the text of a flag or variable to a value that the field's codec can load."""
         if self.type == "boolean":
             return SWITCHES.get(text.lower(), text)
         if self.type == "array":
@@ -71,7 +71,8 @@ class Setting(NamedTuple):
 
 
 def _between_commas(text: str) -> list[str]:
-    if re.search(r"[\"'] *, *[\"']", text):  # each is quoted, and the outer pair is gone
+    # Each item is quoted, though the outermost quotes may have been stripped.
+    if re.search(r"[\"'] *, *[\"']", text):
         return re.split(r"[\"'] *, *[\"']", text.strip("\"'"))
     return [item.strip() for item in text.split(",") if item.strip()]
 
@@ -124,12 +125,12 @@ def settings_of(cls: type) -> list[Setting]:
     return _compiled(cls)[1]
 
 
-#: Keeps each secret's text known, whatever its class makes of it.
+#: Keeps each secret's text registered for hiding, whatever the settings class does with the value.
 _secrets: dict[str, list[Secret]] = {}
 
 
 def read(cls: type) -> Any:
-    """Make an instance from flags, else variables, else defaults."""
+    """Build a settings instance. Each field comes from its flag, else variable, else default."""
     codec, fields = _compiled(cls)
     values = {}
     for field in fields:
@@ -156,7 +157,7 @@ def missing_text(missing: list[Setting]) -> str:
 
 def _describe(problem: Problem, cls: type, fields: list[Setting]) -> str:
     field = next((f for f in fields if problem.path[:1] in ((f.key,), (f.name,))), None)
-    if field is None:  # the class's own check, whose value would be all of them
+    if field is None:  # a check of the whole class failed, and its value would show every setting
         return f"the settings {cls.__mcpkit_settings__}*: {problem.expected}"  # type: ignore[attr-defined]
     value = "***" if field.is_secret else problem.value
     text = Problem(problem.kind, problem.expected, value, problem.choices, problem.path[1:])

@@ -1,4 +1,4 @@
-"""The ASGI app: one endpoint for both eras of the protocol."""
+"""The ASGI app: one MCP endpoint for all revisions, plus health, OAuth metadata and routes."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ from mcpkit._protocol.runtime import ServerRuntime
 from mcpkit._runtime.lifecycle import Ticket
 
 _ENDPOINTS = ("/mcp", "/mcp/", "/", "")
-#: For an upload that came when there was no room. What could make room is short, and comes at once.
+#: How long to wait for a body when the server is at `max_pending`. An answer or a cancellation,
+#: which would make room, is short and arrives at once.
 _SECONDS_FOR_OVERFLOW = 2
 
 
@@ -78,10 +79,10 @@ class App:
         await self._serve_endpoint(request)
 
     def _is_routed(self, request: HttpRequest) -> bool:
-        """Tell whether another app has chosen this one for the request's very path."""
+        """Tell whether an outer app has routed the request's exact path to this app."""
         if request.has_own_route:
             return True
-        # An app that is on top gets lifespan events, and one that is mounted has a root path.
+        # A top-level app gets lifespan events, and a mounted app has a root path.
         is_below_another = not (self.lifecycle.gets_events or request.mount)
         return is_below_another and "/.well-known/" not in request.path
 
@@ -96,7 +97,7 @@ class App:
         await request.respond(200 if status == "ok" else 503, {"cache-control": "no-store"}, body)
 
     async def _admit(self, request: HttpRequest) -> tuple[ServerRuntime, Ticket]:
-        """Count the request, and then check its token."""
+        """Count the request towards `max_pending`, and then check its token."""
         if not (self._is_for_anyone or is_from_this_machine(request.scope, request.headers)):
             raise Refusal(
                 403,
@@ -133,8 +134,8 @@ class App:
         runtime, ticket = await self._admit(request)
         try:
             message = await self._read_message(request, ticket) if method == "POST" else None
-            is_greeting = type(message) is dict and message.get("method") == "initialize"
-            session = self._sessions.find(request.headers, request.principal, is_greeting)
+            is_initialize = type(message) is dict and message.get("method") == "initialize"
+            session = self._sessions.find(request.headers, request.principal, is_initialize)
             address = (request.scope.get("client") or [None])[0]
             reply = Reply(self._service, runtime, request.headers, request.principal, address)
             if method == "POST":
@@ -191,7 +192,7 @@ class App:
         if is_answer and not session.awaits_answer(single.get("id")):
             reason = "No question here waits for this answer: it is over, or another replica "
             raise Refusal(400, reason + "asked it. Nothing more ran. Route by Mcp-Session-Id")
-        # Answers and cancellations pass even under overload, since they relieve it.
+        # Answers and cancellations pass even under overload, since they reduce the load.
         if requests := count_requests(message):
             is_listen = single.get("method") == "subscriptions/listen"
             if is_listen and not reply.admission.has_room_aside("stream"):
@@ -225,7 +226,7 @@ class App:
             await self._list_tools_for_filters(session, reply)
         if not ticket.become_stream():
             raise _too_many_streams()
-        if session.end_stream:  # a message goes on one stream only, so the newest takes over
+        if session.end_stream:  # a session has one GET stream, so the newest replaces the old
             session.end_stream()
         reply.is_endless, session.end_stream = True, reply.end
         opener = reply.new_request(self._service, session.client)
@@ -233,7 +234,7 @@ class App:
         listen_in_session(self._service, session, reply.send, opener)
 
     async def _list_tools_for_filters(self, session: HttpSession, reply: Reply) -> None:
-        """Make a request for a GET, as filters need one that has been through the middleware."""
+        """Run `tools/list` for a GET, as filters need a request that has passed the middleware."""
         channel = InProcessChannel(reply.runtime, reply.admission, reply.principal, None)
         channel.headers, channel.address, channel.is_remote = reply.headers, reply.address, True
         self._service.receive(

@@ -1,4 +1,4 @@
-"""The ASGI plumbing: headers and a body in, a response out, and a deadline on each wait."""
+"""ASGI helpers: reading a request, sending a response or refusal, and timing out each wait."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from mcpkit._protocol.jsonrpc import error_text
 
 #: How long a client may go without sending more of its request, or reading more of its reply.
 SILENCE_SECONDS = 20.0
-#: A deadline is counted in ticks, so that a loop which was blocked does not blame the client.
+#: A deadline is counted in ticks, so that time when the loop was blocked is not held against a
+#: client.
 TICKS = 5
 MAX_HEAD_BYTES = 1 << 16
 HEAD_TOO_LARGE = f"The request's URL and headers are larger than {MAX_HEAD_BYTES} bytes"
@@ -75,7 +76,10 @@ async def unless_silent(waiting: Awaitable[T], seconds: float) -> T:
 
 
 def path_below_mount(scope: Event) -> str:
-    """`root_path` may hold both a proxy's prefix and a mount point. `path` repeats some of it."""
+    """Return the request's path below the app's mount point.
+
+    `root_path` may hold both a proxy's prefix and a mount point, and `path` repeats some of that.
+    """
     path, parts = scope["path"], scope.get("root_path", "").rstrip("/").split("/")
     for first in range(1, len(parts)):
         repeated = "/" + "/".join(parts[first:])
@@ -90,7 +94,7 @@ def head_size(scope: Event) -> int:
 
 
 def read_headers(scope: Event) -> dict[str, str]:
-    """Join a repeated header as HTTP says, so that no copy can hide behind another."""
+    """Decode the headers. Join repeated headers as HTTP says, so that none hides behind another."""
     values: dict[str, list[str]] = {}
     for name, value in scope["headers"]:
         text = value.decode("latin-1").strip(" \t")
@@ -120,7 +124,7 @@ async def send_head(send: Send, status: int, headers: Mapping[str, str]) -> None
 
 
 async def send_body(send: Send, pieces: Iterable[str], is_last: bool) -> None:
-    """In slices, so that this returns only when the client has read nearly all of it."""
+    """Send a body in slices, so that this returns only once the client has read nearly all."""
     text = ""
     for piece in pieces:
         for start in range(0, len(piece), _SLICE):
@@ -137,7 +141,7 @@ def _send_slice(send: Send, text: str, is_last: bool) -> Awaitable[None]:
 
 
 async def respond(send: Send, status: int, headers: Mapping[str, str], body: str = "") -> None:
-    """Send a whole response. A body is JSON, in ASCII."""
+    """Send a whole response. The body, if any, must be JSON in ASCII."""
     headers = dict(headers)
     if status != 204:
         headers["content-length"] = str(len(body))

@@ -28,7 +28,7 @@ async def authenticate(
         try:
             principal = principal or await auth._verify(text, threads, is_key=text != token)
         except Exception as error:
-            # No traceback and no token: a verifier's error may well quote it.
+            # Log no traceback and remove the token, since a verifier's error may quote the token.
             log(f"cannot verify tokens: {type(error).__name__}: {error}".replace(text, "..."))
             reason = "Tokens cannot be verified right now"
             raise Refusal(503, reason, {"retry-after": "5"}) from None
@@ -50,29 +50,33 @@ def challenge(
 ) -> dict[str, str]:
     fields = without_none(
         error=error,
-        scope=" ".join(_to_ask_for(auth, scopes)) or None,
+        scope=" ".join(_scopes_to_request(auth, scopes)) or None,
         resource_metadata=metadata_url,
     )
     pairs = ", ".join(f"{name}={encode(value)}" for name, value in fields.items())
     return {"www-authenticate": f"Bearer {pairs or 'realm=mcp'}"}
 
 
-def _to_ask_for(auth: Authenticator, scopes: Iterable[str] = ()) -> list[str]:
-    """Whether to have a refresh token is the client's choice, and no need of a resource."""
+def _scopes_to_request(auth: Authenticator, scopes: Iterable[str] = ()) -> list[str]:
+    """List the scopes that a client should ask for.
+
+    `offline_access` is left out: a refresh token is the client's choice, and no resource needs it.
+    """
     needed = {*auth._scopes, *scopes} - {"offline_access"}
     advertised = " ".join(map(auth._advertised, needed or [""]))  # "" is no scope in particular
     return sorted(set(advertised.split()) - {"offline_access"})
 
 
 def metadata_url_for(auth: Authenticator, mount: str, path: str) -> str | None:
-    """A URL that reaches this app, for a request that came to `path` below `mount`."""
+    """Give a metadata URL that reaches this app, for a request to `path` below `mount`."""
     if not auth._resource or not auth._issuer_urls:
         return None
     url = urlsplit(auth._resource)
     origin, public_path = f"{url.scheme}://{url.netloc}", url.path.removesuffix("/")
     mount, came_to_mcp = quote(mount), path.removesuffix("/") == "/mcp"
     if f"{mount}/".startswith(f"{public_path}/") or (came_to_mcp and public_path == f"{mount}/mcp"):
-        # No prefix is hidden from us. But below a mount point, the host's root is somebody else's.
+        # No proxy has stripped a prefix. A mounted app does not own the host's root, so its
+        # metadata is below the mount point.
         return f"{origin}{mount}{METADATA_PATH}{'' if mount else public_path}"
     # A proxy has stripped a prefix. Only the endpoint is sure to lead here, so the app
     # serves the metadata below both `/` and `/mcp`.
@@ -80,7 +84,7 @@ def metadata_url_for(auth: Authenticator, mount: str, path: str) -> str | None:
 
 
 def metadata_url_at_endpoint(auth: Authenticator) -> str | None:
-    """Give the URL for an app that gets only the requests to its endpoint's own path."""
+    """Give the metadata URL for an app that is routed only its endpoint's exact path."""
     return (
         f"{auth._resource}?{METADATA_QUERY.decode()}"
         if auth._resource and auth._issuer_urls
@@ -95,7 +99,7 @@ def metadata(auth: Authenticator | None) -> str:
         without_none(
             resource=auth._resource,
             authorization_servers=auth._issuer_urls,
-            scopes_supported=_to_ask_for(auth) or None,
+            scopes_supported=_scopes_to_request(auth) or None,
             bearer_methods_supported=["header"],
         )
     )

@@ -1,4 +1,4 @@
-"""Uvicorn's connections, with the limits on what an ASGI app cannot see: silence, and a head."""
+"""Uvicorn's connections, with limits that an ASGI app cannot enforce: on idle time and headers."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ open_sockets: set[int] = set()
 class WatchedProtocol(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
     """Drops a client that never finishes its headers, or leaves the end of a reply unread."""
 
-    #: The bytes since the end of the last request, while they have not made a whole head.
+    #: The bytes received since the last request ended, until the next request's headers are
+    #: complete.
     _head_bytes = 0
     _is_in_body = _is_refused = False
 
@@ -51,7 +52,7 @@ class WatchedProtocol(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
         super().on_message_complete()
 
     def _refuse_head(self) -> None:
-        """Reply, and read on for a moment: closing at once would reset the reply away."""
+        """Send a 431 and keep reading briefly, as closing at once could discard the reply."""
         self._is_refused = True
         body = asgi.Refusal(431, asgi.HEAD_TOO_LARGE).body.encode()
         head = "HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\n"
@@ -63,14 +64,14 @@ class WatchedProtocol(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         connection = transport.get_extra_info("socket")
-        # Else the kernel takes megabytes at once, and a slow reader would look like a silent one.
+        # Limit the kernel's buffer. It would take megabytes, and a slow reader would look stalled.
         with suppress(OSError):
             if _NOTSENT_LOWAT:
                 connection.setsockopt(socket.IPPROTO_TCP, _NOTSENT_LOWAT, 1 << 16)
         self._descriptor = connection.fileno()
         open_sockets.add(self._descriptor)
         self._quiet_ticks = 0
-        self._look_later()
+        self._schedule_stall_check()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._timer.cancel()
@@ -81,13 +82,13 @@ class WatchedProtocol(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
         self._quiet_ticks = 0
         super().resume_writing()
 
-    def _look_later(self) -> None:
-        # Ahead of the app's own deadline, which could only ask for a close and wait for the client.
+    def _schedule_stall_check(self) -> None:
+        # Expire before the app's deadline, which can only ask for a close and wait for the client.
         delay = 0.9 * asgi.SILENCE_SECONDS / (asgi.TICKS + 1)
         before = self.cycle, self.transport.get_write_buffer_size()
-        self._timer = asyncio.get_running_loop().call_later(delay, self._look, *before)
+        self._timer = asyncio.get_running_loop().call_later(delay, self._check_stalled, *before)
 
-    def _look(self, cycle_before: object, unsent_before: int) -> None:
+    def _check_stalled(self, cycle_before: object, unsent_before: int) -> None:
         unsent = self.transport.get_write_buffer_size()
         is_answered = self.cycle and self.cycle.response_complete
         # A connection that is idle between two requests is left to uvicorn's keep-alive.
@@ -98,7 +99,7 @@ class WatchedProtocol(AutoHTTPProtocol):  # type: ignore[valid-type, misc]
         if self._quiet_ticks > asgi.TICKS:
             self.transport.abort()
         else:
-            self._look_later()
+            self._schedule_stall_check()
 
 
 def _disown_sockets() -> None:

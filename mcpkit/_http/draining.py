@@ -16,9 +16,9 @@ from mcpkit._http.connections import open_sockets
 
 
 class DrainingServer(uvicorn.Server):
-    """The server that `run` and `run_async` start. It leaves the signals to them."""
+    """The uvicorn server that `run` and `run_async` start. They handle the signals, not uvicorn."""
 
-    #: Called with the port, once it is bound.
+    #: Called with the port number, once the port is bound.
     on_started: Callable[[int], object] | None = None
 
     @contextmanager
@@ -26,7 +26,7 @@ class DrainingServer(uvicorn.Server):
         yield
 
     def run(self, sockets: Any = None) -> None:
-        """Serve on a new loop, without `asyncio.run`, which nest_asyncio replaces with less."""
+        """Serve on a new loop. Avoid `asyncio.run`, as nest_asyncio's replacement does less."""
         loop = (self.config.get_loop_factory() or asyncio.new_event_loop)()
         asyncio.set_event_loop(loop)
         try:
@@ -53,7 +53,7 @@ class DrainingServer(uvicorn.Server):
             self.on_started(self.servers[0].sockets[0].getsockname()[1])
 
     async def shutdown(self, sockets: Any = None) -> None:
-        # Uvicorn drops a connection whose request it has not read yet, so read those first.
+        # Uvicorn drops a connection whose request it has not read yet, so read the requests first.
         for listener in self.servers:
             for _ in range(1000):
                 if not select.select(listener.sockets, [], [], 0)[0]:

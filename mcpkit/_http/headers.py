@@ -1,4 +1,4 @@
-"""The headers that mirror a request's body. A proxy may act on them, so they must agree."""
+"""Checks that the `Mcp-*` headers agree with a request's body, since a proxy may act on them."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def check_mirrored(service: Service, exchange: Exchange) -> None:
     except ProtocolError as mismatch:
         if not service.catalogue.is_filtered:
             raise
-        exchange.held_error = mismatch  # it would tell of a tool that may be hidden
+        exchange.held_error = mismatch  # raising now could reveal a hidden tool
 
 
 def _check_parameters(parameters: Mapping[str, Any], exchange: Exchange) -> None:
@@ -51,7 +51,8 @@ def _check_parameters(parameters: Mapping[str, Any], exchange: Exchange) -> None
     for suffix, path in parameters.items():
         value = exchange.params.get("arguments")
         for key in path:
-            if isinstance(value, str):  # it would be repaired, and so pass unseen
+            # JSON text is parsed later, so the value in it would escape this check.
+            if isinstance(value, str):
                 raise _mismatch(f"mcp-param-{suffix}", "cannot mirror a value inside JSON text")
             value = value.get(key) if isinstance(value, dict) else None
         _compare(f"mcp-param-{suffix}", _decoded(headers, f"mcp-param-{suffix}"), value)

@@ -23,11 +23,11 @@ from mcpkit._runtime.signals import SECONDS_OF_ONE_STOP, StopSignals
 
 
 class Runner(NamedTuple):
-    """What `run` and `run_async` tell the app, as they hear the signals in its place."""
+    """What `run` and `run_async` pass to the app, since they handle the signals for it."""
 
     #: Settled, by any thread, when the server is to stop.
     stopping: Pending
-    #: Those of the main thread, unless that has the event loop.
+    #: The main thread's turns, or None if that thread runs the event loop.
     turns: Turns | None = None
 
 
@@ -35,11 +35,11 @@ runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
 
 
 class Lifecycle:
-    """An app may be started and stopped many times, and each time on another event loop."""
+    """Starts and stops an app's server. That may happen many times, each on another event loop."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        #: While it is started.
+        #: The current runtime, or None while the server is stopped.
         self.runtime: ServerRuntime | None = None
         self.is_stopping = False
         #: How many POST requests are being answered.
@@ -69,7 +69,7 @@ class Lifecycle:
         await send({"type": "lifespan.shutdown.complete"})
 
     async def start(self) -> ServerRuntime:
-        """A mounted app gets no lifespan events, so its first request calls this."""
+        """Start the server if needed. A mounted app has no lifespan, so a request calls this."""
         async with self._changing():
             if self.runtime is None:
                 if self._service.auth:
@@ -104,7 +104,7 @@ class Lifecycle:
             reply.end()
 
     def _begin_stopping(self, runner_is_ours: bool = False) -> None:
-        """ASGI sends shutdown once every response has ended, which an open stream never does."""
+        """End open streams and questions, as ASGI sends shutdown only after every response ends."""
         self.is_stopping = True
         if self.runtime:
             self.runtime.withdraw_questions()
@@ -116,7 +116,7 @@ class Lifecycle:
         self._closing = asyncio.create_task(self.stop_if_due())
 
     async def stop_if_due(self) -> None:
-        """Mounted, no event will come: so stop after a signal, once the last request is over."""
+        """Stop an app that gets no lifespan events, once a signal has come and no POST is open."""
         if self.is_stopping and not self.gets_events and not self.open_posts:
             await self._stop()
 
@@ -135,7 +135,7 @@ class Lifecycle:
 
     @asynccontextmanager
     async def _changing(self) -> AsyncIterator[None]:
-        """Hold a lock for a start or a stop. Unlike asyncio's, it belongs to no one loop."""
+        """Hold the lock for a start or a stop. Unlike `asyncio.Lock`, it works across loops."""
         previous = self._last_change
         mine = self._last_change = Pending()
         try:
@@ -145,7 +145,7 @@ class Lifecycle:
             previous.then(mine.settle)
 
     def _chain_signals(self) -> None:
-        """Hear the signals that stop the ASGI server, and pass them on to it."""
+        """Catch the signals that stop the ASGI server, begin stopping, and pass each signal on."""
         loop, first_at = asyncio.get_running_loop(), None
 
         def on_signal(number: int, frame: Any) -> None:

@@ -1,4 +1,4 @@
-"""Keeping out who was not let in: web pages by Origin and Host, and strangers where no auth is."""
+"""Who may connect: the Origin and Host checks, CORS, and telling local callers from remote."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from mcpkit._base.errors import DefinitionError
 from mcpkit._http.asgi import Event, Refusal
 from mcpkit._schema.problems import preview
 
-_NAMING_THE_CLIENT = ("x-forwarded-for", "x-real-ip", "cf-connecting-ip", "true-client-ip")
-_FORWARDING = ("forwarded", "x-forwarded-", *_NAMING_THE_CLIENT)
+_CLIENT_IP_HEADERS = ("x-forwarded-for", "x-real-ip", "cf-connecting-ip", "true-client-ip")
+_FORWARDING = ("forwarded", "x-forwarded-", *_CLIENT_IP_HEADERS)
 
 
 @lru_cache(64)
@@ -37,7 +37,7 @@ def host_of(url: str) -> str:
 
 
 class Access(NamedTuple):
-    """Who is let in besides this machine, as the author or operator has written it."""
+    """The origins, hosts and unauthenticated callers that are allowed besides this machine."""
 
     origins: Iterable[str]
     hosts: Iterable[str]
@@ -49,7 +49,7 @@ def _words(values: Iterable[str]) -> list[str]:
 
 
 def _name_pattern(name: str) -> str | None:
-    """Match a host's name or address, or with `*.` its subdomains, or with `.` it and them."""
+    """Make a regex for a host. `*.name` matches subdomains, and `.name` the name itself too."""
     with suppress(ValueError):
         return re.escape(str(ip_address(name.removeprefix("[").removesuffix("]"))))
     with suppress(UnicodeError):
@@ -72,12 +72,12 @@ def _origin_pattern(written: str) -> str:
     if written == "*":
         return ".*"
     parts = re.fullmatch(r"([a-z][a-z0-9+.-]*)://([^/]*?)(?::(\d+|\*))?/?", written.lower())
-    is_no_pages = parts and re.fullmatch(r"wss?|(?!https?$)h[htps]+", parts[1])
-    if not parts or is_no_pages or not (name := _name_pattern(parts[2])):
+    is_wrong_scheme = parts and re.fullmatch(r"wss?|(?!https?$)h[htps]+", parts[1])
+    if not parts or is_wrong_scheme or not (name := _name_pattern(parts[2])):
         example = "https://app.example.com or https://*.example.com"
         raise DefinitionError(f"write an origin as {example}, not {written!r}")
     scheme, port = parts[1], parts[3]
-    default = {"http": "80", "https": "443"}.get(scheme)  # which a browser leaves out
+    default = {"http": "80", "https": "443"}.get(scheme)  # a browser leaves the default port out
     ports = (
         r"(:\d+)?" if port == "*" else f"(:{default})?" if port in (None, default) else f":{port}"
     )
@@ -89,14 +89,14 @@ def _any_of(patterns: Iterable[str]) -> Callable[[str], object]:
 
 
 def is_from_this_machine(scope: Event, headers: Mapping[str, str]) -> bool:
-    """Tell whether a request's sender is local, and not a stranger whom a local proxy passes on."""
+    """Tell whether a request comes from this machine, and not from afar through a local proxy."""
     peer = (scope.get("client") or ("",))[0]
     try:
         ip_address(peer)
     except ValueError:  # a test client, or a Unix socket
         return not any(name.startswith(_FORWARDING) for name in headers)
     named = re.findall(r"for=([^;,]*)", headers.get("forwarded", "").lower())
-    for name in _NAMING_THE_CLIENT:
+    for name in _CLIENT_IP_HEADERS:
         named += headers[name].split(",") if name in headers else []
     places = (each.strip(' "')[:100] for each in named)
     return is_loopback(peer) and all(
@@ -115,7 +115,8 @@ class OriginGuard:
     def check(self, scope: Event, headers: Mapping[str, str]) -> dict[str, str]:
         """Refuse the request, or give the CORS headers for its response."""
         is_local = is_loopback((scope.get("server") or ("",))[0])
-        if is_local:  # a page can point its own name at 127.0.0.1, but not change its Host
+        # A page can point its own domain at 127.0.0.1, but cannot change the Host header.
+        if is_local:
             host = host_of(f"//{headers.get('host', 'localhost')[:300]}")
             if not (is_loopback(host) or self._is_allowed_host(host)):
                 setting = "allowed_hosts (--allow-host)"

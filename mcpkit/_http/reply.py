@@ -19,7 +19,7 @@ from mcpkit._runtime.pending import Pending
 
 KEEP_ALIVE_SECONDS = 15
 MAX_UNREAD_BYTES = 1 << 20
-#: Most replies come sooner, and are spared the task that watches for a disconnect.
+#: Only a reply that takes longer than this gets a task that watches for a disconnect.
 _WATCH_AFTER_SECONDS = 0.05
 _STREAM_HEADERS = {
     "content-type": "text/event-stream",
@@ -27,15 +27,15 @@ _STREAM_HEADERS = {
     "x-accel-buffering": "no",
 }
 
-#: The status and the extra headers for a reply that has not begun.
+#: A function that gives a reply's status and extra headers, just before the reply is sent.
 Head = Callable[[], tuple[int, Mapping[str, str]]]
 
 
 class Reply(Channel):
-    """Any thread may put messages into it, and `deliver` sends them from the event loop."""
+    """The channel of one HTTP request. Any thread may queue messages, which `deliver` sends."""
 
     is_remote = True
-    #: A GET stream or a subscription: it ends only when one side ends it.
+    #: True for a GET stream or a subscription, which lasts until one side ends it.
     is_endless = False
     is_stateless = False
     error: ProtocolError | None = None
@@ -83,7 +83,8 @@ class Reply(Channel):
                 self._outbox.append(text)
                 self._unread += len(text)
                 return
-        if self.is_endless:  # a gap in the changes would mislead; a closed stream is reopened
+        # Close the stream, which the client reopens, as a gap in the changes would mislead.
+        if self.is_endless:
             self._is_gone = True
             self._soon(self.end)
 
@@ -141,7 +142,8 @@ class Reply(Channel):
                 watcher.cancel()
             if not self.finished.done:
                 self._disconnect()
-            self.exchanges.clear()  # they point back here, and a cycle waits for the collector
+            # Each exchange points back here, and a cycle would wait for the garbage collector.
+            self.exchanges.clear()
 
     async def _stream(self, send: Send, headers: Mapping[str, str]) -> None:
         await send_head(send, 200, {**headers, **_STREAM_HEADERS})
@@ -163,14 +165,14 @@ class Reply(Channel):
         self._disconnect()
 
     def _disconnect(self) -> None:
-        """This cancels a stateless request. Before that revision, only a notification did."""
+        """Handle a disconnect. It cancels a stateless request; others need a notification."""
         self._is_gone = True
         for exchange in self.exchanges[:] if self.is_stateless else ():
             exchange.cancel()
         self.end()
 
     async def _sleep(self, seconds: float) -> bool:
-        """Wait for something to send, and say whether there is."""
+        """Wait up to `seconds` for something to send, and tell whether anything is ready."""
         self._waiter = self._loop.create_future()
         self._is_asleep = True
         if not self.finished.done and not self._outbox:

@@ -1,4 +1,4 @@
-"""One HTTP request, before and apart from the JSON-RPC message that it may carry."""
+"""`HttpRequest`: one HTTP request, apart from the JSON-RPC message that it may carry."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from mcpkit._http.asgi import Event, Receive, Send, respond
 from mcpkit._protocol.access import write_line
 from mcpkit._protocol.request import Principal
 
-#: What Starlette leaves in the scope of a mounted app. It would mislead one that is behind us.
+#: Keys that Starlette leaves in a mounted app's scope. They would mislead a route's own app.
 _OF_OUTER_ROUTER = ("router", "route", "endpoint", "path_params", "app_root_path")
 
 if TYPE_CHECKING:
     from mcpkit._protocol.trace import Trace
 
-_WITH_TOKENS = ("authorization", "x-api-key")
+_TOKEN_HEADERS = ("authorization", "x-api-key")
 
 
 class HttpRequest:
-    """What ASGI says of a request, and what has been found out so far."""
+    """A request's ASGI scope and callables, with its principal and CORS headers once known."""
 
     principal: Principal | None = None
 
@@ -38,7 +38,7 @@ class HttpRequest:
 
     @property
     def has_own_route(self) -> bool:
-        """Whether a router has matched its whole path: Starlette's `Route`, or one of Channels."""
+        """Tell whether an outer router matched the whole path, by a Starlette or Channels route."""
         route, endpoint = self.scope.get("route"), self.scope.get("endpoint")
         if "url_route" in self.scope or (
             hasattr(route, "methods") and not hasattr(route, "routes")
@@ -47,9 +47,9 @@ class HttpRequest:
         return endpoint is not None and _routes_to(self.scope.get("router"), endpoint)
 
     def copy_to(self, trace: Trace) -> None:
-        """Add the bodies that come in and go out to a trace. No header goes there."""
+        """Write the request's and the response's bodies to a trace. Headers are left out."""
         receive, send, body = self.receive, self.send, []
-        tokens = [self.headers.get(name, "").rpartition(" ")[2] for name in _WITH_TOKENS]
+        tokens = [self.headers.get(name, "").rpartition(" ")[2] for name in _TOKEN_HEADERS]
         write = trace.line_writer(tokens)
 
         async def traced_receive() -> Event:
@@ -67,7 +67,7 @@ class HttpRequest:
         self.receive, self.send = traced_receive, traced_send
 
     def log(self, status: int, subject: str | None = None) -> None:
-        """For a request that is no JSON-RPC request, or is refused before it becomes one."""
+        """Write the access log's line for a request that was not dispatched as JSON-RPC."""
         if wants_access_log():
             subject = self.principal.subject if self.principal else subject
             write_line(self.method, self.path or "/", subject, str(status), self.began)

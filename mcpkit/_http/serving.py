@@ -1,4 +1,4 @@
-"""Starting uvicorn."""
+"""Running uvicorn: its settings, its log, and stopping it on a signal or a cancellation."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, An
         "ws": "none",
         "access_log": False,
         "log_level": "warning",
-        # Later than our own deadline, at which each call gets a reply.
+        # Longer than mcpkit's own deadline, at which each running call gets a reply.
         "timeout_graceful_shutdown": int(SECONDS_TO_FINISH) + 2,
         "timeout_keep_alive": _SECONDS_TO_KEEP_ALIVE,
         "h11_max_incomplete_event_size": 16 * MAX_HEAD_BYTES,  # so that our own limit comes first
@@ -56,7 +56,7 @@ def uvicorn_settings(host: str, port: int, may_be_exposed: bool) -> dict[str, An
 
 
 class _ToOurLog(logging.Handler):
-    """Uvicorn logs from the event loop, which a stderr that nobody reads would then block."""
+    """Sends uvicorn's records to mcpkit's log, so that an unread stderr cannot block the loop."""
 
     def emit(self, record: logging.LogRecord) -> None:
         log_record(logging.getLogger("uvicorn"), record)
@@ -85,7 +85,7 @@ def serve_http(service: Service, app: Any, host: str, port: int, may_be_exposed:
 def run_uvicorn(
     service: Service, config: Any, on_started: Callable[[int], object], sockets: Any = None
 ) -> None:
-    """Serve until a signal. If functions take turns on this thread, uvicorn gets another."""
+    """Serve until a signal comes. If sync functions need this thread, uvicorn gets another."""
     from mcpkit._http.draining import DrainingServer
 
     _prepare_output()
@@ -163,7 +163,8 @@ async def run_uvicorn_async(
 
     token = runner.set(Runner(stopping))
     try:
-        if isinstance(app, App):  # here, so that a lifespan can fail or be cancelled as any call
+        # Start here, so that a lifespan's failure or cancellation reaches the caller as usual.
+        if isinstance(app, App):
             await app.lifecycle.start()
         serving = asyncio.create_task(serve())
     finally:

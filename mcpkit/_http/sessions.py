@@ -1,4 +1,4 @@
-"""Sessions of the handshake revisions. The id is a signed token, so there is no table to fill."""
+"""Sessions of handshake clients. The id is a signed token, so most sessions need no storage."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ MAX_ENDED = 16384
 class HttpSession(Session):
     """A session whose id carries its handshake, and is valid only for its own `subject`."""
 
-    #: Its id, if the request named one; and whether the response in hand has to issue one.
+    #: The session's id, if the request had one; and whether the current response must issue an id.
     token: str | None = None
     is_new = False
     #: Ends its GET stream, if one is open.
@@ -44,13 +44,18 @@ class HttpSession(Session):
 
     def issue_token(self) -> str:
         client, nonce = self.client, os.urandom(12).hex()
-        payload = [nonce, self.takes_logs, self.revision.date, _essential(client.capabilities)]
+        payload = [
+            nonce,
+            self.takes_logs,
+            self.revision.date,
+            _capabilities_for_header(client.capabilities),
+        ]
         payload += [client.name[:64], client.version[:32]]
         return self._signer.sign(payload, [SESSION_HEADER, self.subject])
 
 
-def _essential(capabilities: JSON) -> JSON:
-    """Capabilities that fit in a header: all of them, or else those that mcpkit itself reads."""
+def _capabilities_for_header(capabilities: JSON) -> JSON:
+    """Trim capabilities to fit in a header. If too large, keep only those that mcpkit reads."""
     if len(encode(capabilities)) <= 1024:
         return capabilities
     kept: JSON = {
@@ -68,21 +73,21 @@ class Sessions:
 
     def __init__(self, signer: Signer, sticky: bool) -> None:
         self._signer, self._sticky = signer, sticky
-        #: Those with a request or a stream open, or remembered.
+        #: The sessions that have a request or a stream open, or are in `_remembered`.
         self._live: WeakValueDictionary[str, HttpSession] = WeakValueDictionary()
         self._remembered: OrderedDict[str, HttpSession] = OrderedDict()
         self._ended: OrderedDict[str, None] = OrderedDict()
 
     def find(
-        self, headers: Mapping[str, str], principal: Principal | None, is_greeting: bool
+        self, headers: Mapping[str, str], principal: Principal | None, is_initialize: bool
     ) -> HttpSession:
-        """Give the session that the headers name, or a new one, as `initialize` always gets."""
+        """Give the session that the headers name, or a new session, as `initialize` always gets."""
         subject = principal.subject if principal else None
         revision, token = (
             REVISIONS.get(headers.get(VERSION_HEADER, "")),
             headers.get(SESSION_HEADER),
         )
-        if token is None or is_greeting or (revision and not revision.handshake):
+        if token is None or is_initialize or (revision and not revision.handshake):
             session = HttpSession(self._signer, subject, self._sticky)
             session.cannot_remember = "the request has no Mcp-Session-Id"
             if revision and revision.handshake:
@@ -102,7 +107,7 @@ class Sessions:
         return session
 
     def remember(self, session: HttpSession) -> None:
-        """Keep a session that has set something, until the more recently used push it out."""
+        """Keep a session that has state, until more recently used sessions push it out."""
         has_state = session.subscribed or session.viewer or session.log_level != Session.log_level
         if has_state and session.token and session.token in self._live:
             _put(self._remembered, session.token, session, MAX_REMEMBERED)

@@ -1,1 +1,1 @@
-"""`Server`, the object that users hold, and the ways in which one is put together."""
+"""`Server`, the object that users hold, and how one is loaded, composed, configured and run."""

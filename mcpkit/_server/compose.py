@@ -1,4 +1,4 @@
-"""Serving one server's parts as part of another."""
+"""`Server.include`: selecting components, and serving one server as part of another."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from mcpkit._server.mistakes import refuse_method
 
 
 def select(components: list[BaseComponent], only: frozenset[str]) -> list[BaseComponent]:
-    """Those with one of these names, URIs or tags."""
+    """Pick the components that have one of these names, URIs or tags. Refuse an unknown label."""
     labels = [{c.name, c.key, *c.tags} for c in components]
     known = set().union(*labels)
     if unknown := only - known:
@@ -37,7 +37,7 @@ def select(components: list[BaseComponent], only: frozenset[str]) -> list[BaseCo
 def named_methods(
     source: object, names: list[str], marked: list[BaseComponent], config: SchemaConfig
 ) -> list[BaseComponent]:
-    """A tool for each name that is no label of a marked part, but a method or function."""
+    """Make a tool of each unmarked method or function of `source` that `names` lists."""
     labels = {label for c in marked for label in (c.name, c.key, *c.tags)}
     tools: list[BaseComponent] = []
     for name in (name for name in dict.fromkeys(names) if name not in labels):
@@ -52,9 +52,10 @@ def named_methods(
 
 
 class Inclusion:
-    """One server as a part of another. Whatever the child gets or loses later, the parent does too.
+    """The link from a child server to the parent that includes it.
 
-    The child's hooks go on guarding what is its own.
+    The parent follows whatever the child gains or loses later. The child's hooks go on guarding the
+    child's own components.
     """
 
     def __init__(
@@ -66,7 +67,7 @@ class Inclusion:
         self._methods: set[str] = set()
         self._copy_of: dict[BaseComponent | None, BaseComponent] = {}
         self._layer: Layer | None = None
-        self._interceptors = self._last_steps = 0
+        self._interceptors = self._before_reply_count = 0
         found = child.catalogue.all()
         found = found if only is None else select(found, only)
         if child.middleware.must_be_outermost:
@@ -89,7 +90,8 @@ class Inclusion:
 
     def add(self, components: list[BaseComponent]) -> None:
         copies = self._copies(components)
-        self._own.update(copies)  # first, so that they are guarded once they can be found
+        # First, so that the copies are guarded as soon as they can be found.
+        self._own.update(copies)
         self._copy_of.update({copy.original: copy for copy in copies})
         self._parent.add(copies)
 
@@ -108,7 +110,7 @@ class Inclusion:
         return copies
 
     def take_hooks(self) -> None:
-        """Take over all that the child has besides components, and the parent has not yet."""
+        """Copy the child's new methods, routes, extensions, hooks and middleware to the parent."""
         parent, child, chain = self._parent, self._child, self._child.middleware
         new = child.methods.keys() - BUILT_IN.keys() - self._methods
         for name in new & parent.methods.keys():
@@ -122,8 +124,13 @@ class Inclusion:
         parent.extensions.update(child.extensions)
         parent.has_method_that_logs |= child.has_method_that_logs
         parent.interceptors += map(self._confined, child.interceptors[self._interceptors :])
-        parent.middleware.before_reply += map(self._hoisted, chain.before_reply[self._last_steps :])
-        self._interceptors, self._last_steps = len(child.interceptors), len(chain.before_reply)
+        parent.middleware.before_reply += map(
+            self._confined_before_reply, chain.before_reply[self._before_reply_count :]
+        )
+        self._interceptors, self._before_reply_count = (
+            len(child.interceptors),
+            len(chain.before_reply),
+        )
         if chain.layers:
             confined = ConfinedMiddleware(parent, child, self._own, self._methods)
             layer = Layer(confined, None if chain.covers_all else chain.named_methods)
@@ -135,7 +142,7 @@ class Inclusion:
         own = self._own
         return lambda tool: interceptor(tool.original) if tool in own and tool.original else None
 
-    def _hoisted(self, step: BeforeReply) -> BeforeReply:
+    def _confined_before_reply(self, step: BeforeReply) -> BeforeReply:
         async def for_own_parts(request: Request, result: JSON) -> JSON:
             target = self._parent.catalogue.target_of(request)
             if target not in self._own and request.method not in self._methods:
@@ -146,7 +153,7 @@ class Inclusion:
         return for_own_parts
 
     def _resource_changed(self, uri: str) -> None:
-        """Pass the news on, unless the parent has not taken that part, which may be hidden."""
+        """Report a change to the parent, unless it left out a resource that filters may hide."""
         catalogue = self._child.catalogue
         found = catalogue.unfiltered.find_resource(uri) if catalogue.is_filtered else None
         if not found or self._parent.catalogue.copy_of(found[0]):
@@ -154,7 +161,7 @@ class Inclusion:
 
 
 class ConfinedMiddleware:
-    """An included server's middleware, around the requests that are aimed at its own parts."""
+    """An included server's middleware, run only for requests aimed at that server's own parts."""
 
     def __init__(
         self, parent: Service, child: Service, own: set[BaseComponent], methods: set[str]
@@ -170,7 +177,7 @@ class ConfinedMiddleware:
         if isinstance(method, PluginMethod) and method.about:
             await pass_on(request, partial(method.find_tool, served))
         if self._child.catalogue.is_filtered and request.method != "ping":
-            await self._let_it_look_up(request)
+            await self._fill_state_for_filters(request)
         target = self._parent.catalogue.target_of(request)
         if request.is_review and not target:  # a task outlives its tool
             target = self._parent.catalogue.removed.get(("tools", request.params["name"]))
@@ -185,10 +192,11 @@ class ConfinedMiddleware:
         with _seen_from(self._child, request, to_child):
             return await compose(self._layers, back_in_parent)(request)
 
-    async def _let_it_look_up(self, request: Request) -> None:
-        """Its filters may need what its middleware leaves in `state`, whatever the request is for.
+    async def _fill_state_for_filters(self, request: Request) -> None:
+        """Run the child's middleware on a dummy `tools/list` that shares the request's `state`.
 
-        So that middleware is first shown a list of its own, which shares only the state.
+        The child's filters may need what its middleware leaves there, whatever the request is aimed
+        at.
         """
 
         async def no_tools(_: Request) -> JSON:
@@ -205,7 +213,8 @@ class ConfinedMiddleware:
         except Exception as error:
             if not isinstance(error, (ToolError, ProtocolError)):
                 log("an included server's middleware failed, so its parts are hidden", error)
-            # Around its target, the middleware will run again, and can then say why it refuses.
+            # Leave the target visible: the middleware runs again for it, and can say why it
+            # refuses.
             target = self._parent.catalogue.target_of(request, filtered=False)
             request._hide(c for c in self._own if c is not target)
 
@@ -222,7 +231,7 @@ class ConfinedMiddleware:
 def _renamer(
     target: BaseComponent | None, request: Request, to_child: bool
 ) -> Callable[[str], str] | None:
-    """Translate a prefixed name, as a child's hooks know its parts by the names they have there."""
+    """Make a function that strips or restores a prefix, as a child's hooks use unprefixed names."""
     if not (target and target.original and request.method in BUILT_IN) or target.kind == "resource":
         return None
     if not (prefix := target.name.removesuffix(target.original.name)):

@@ -12,7 +12,7 @@ from mcpkit._features.service import Service
 from mcpkit._protocol.exchange import current_exchange
 from mcpkit._protocol.runtime import starting_runtime
 
-#: One for each server, so that a test can stop it, start it again and find what it kept.
+#: One folder for each server, so that a test can restart the server and find its files again.
 _temporary: WeakKeyDictionary[Service, Path] = WeakKeyDictionary()
 
 

@@ -1,4 +1,4 @@
-"""The flags of `run` from the environment: MCPKIT_PORT for --port. A flag that is typed wins."""
+"""Reading the flags of `run` from variables, such as MCPKIT_PORT for --port. A typed flag wins."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def variable_of(action: Action) -> str:
 
 
 def read(parser: ArgumentParser, options: Namespace, words: list[str]) -> None:
-    """Set all the flags that `words` leave open. Those for HTTP count only with --http."""
+    """Set from variables each flag that is not in `words`. HTTP flags are set only with --http."""
     for_http = http_flags(parser)
     ours = (a for a in parser._actions if a.option_strings and a.dest.islower())
     flags = [action for action in ours if action.dest not in ("help", "version")]
@@ -28,7 +28,7 @@ def read(parser: ArgumentParser, options: Namespace, words: list[str]) -> None:
 
 
 def options_from_variables(is_http: bool | None) -> Namespace:
-    """Read the flags of `run` from the environment alone. None leaves the transport to it too."""
+    """Read the flags of `run` from variables alone. If `is_http` is None, MCPKIT_HTTP decides."""
     parser = ArgumentParser()
     add_flags(parser, "run")
     options = parser.parse_args(["--http"] if is_http else [])
@@ -38,7 +38,7 @@ def options_from_variables(is_http: bool | None) -> Namespace:
 
 
 def fill_in(options: Namespace, actions: list[Action], words: list[str]) -> None:
-    """Set what `words` leave open, and note in `options.variables` where each value came from."""
+    """Set each flag not in `words` from its variable, and record that in `options.variables`."""
     typed = {word.partition("=")[0] for word in words}
     for action in actions:
         name, flag = variable_of(action), action.option_strings[0]
@@ -58,7 +58,10 @@ def fill_in(options: Namespace, actions: list[Action], words: list[str]) -> None
 
 
 def _refuse_misspellings(actions: list[Action]) -> None:
-    """Stop at a near miss, which may be a guard's. Other variables of ours share the prefix."""
+    """Refuse a variable whose name is nearly a flag's, as it may be meant to restrict access.
+
+    Other unknown names pass, since some `MCPKIT_` variables stand for no flag.
+    """
     known = {variable_of(action).replace("_", ""): variable_of(action) for action in actions}
     for name in os.environ.keys() - set(known.values()):
         meant = known.get(name.upper().replace("_", "").replace("-", "").removesuffix("S"))
@@ -67,7 +70,7 @@ def _refuse_misspellings(actions: list[Action]) -> None:
 
 
 def blame(error: DefinitionError, options: Namespace) -> DefinitionError:
-    """The error, with the variables whose flag or value it speaks of."""
+    """Add to an error the names of the variables whose flag or value the message mentions."""
     message = str(error)
     names = [
         name
@@ -99,7 +102,10 @@ def _value(action: Action, text: str) -> Any:
 
 
 def _add_options(plugins: list[tuple[str, dict[str, str]]], text: str, may_skip: bool) -> None:
-    """`KEY=VALUE ...` for the only plugin, or `PLUGIN.KEY=VALUE ...`. A value may be secret."""
+    """Parse `KEY=VALUE` pairs for the only plugin, or `PLUGIN.KEY=VALUE` pairs for any.
+
+    Errors never quote a value, which may be secret.
+    """
     for pair in re.split(r"[,\s]+(?=[\w.-]+=)", text):
         key, equals, value = pair.partition("=")
         plugin, _, key = key.rpartition(".")

@@ -11,7 +11,7 @@ _LOG_LEVELS = ("debug", "info", "warning", "error", "critical")
 
 
 def add_flags(parser: ArgumentParser, command: str) -> None:
-    """Add those of the flags of `run` that a command takes."""
+    """Add the flags of `run` that `command` takes to its parser."""
     add, requests = parser.add_argument, ("call", "read", "prompt")
     parser.set_defaults(plugins=[])
     add("--plugin", action=_AddPlugin, metavar="NAME", help="load an installed plugin")
@@ -61,7 +61,7 @@ def http_flags(parser: ArgumentParser) -> list[Action]:
 
 
 class _AddPlugin(Action):
-    """`--plugin NAME`: begins a plugin, which the options after it belong to."""
+    """The action of `--plugin NAME`. The `--option` flags after it belong to this plugin."""
 
     def __call__(
         self, parser: ArgumentParser, options: Namespace, name: Any, _: Any = None

@@ -24,12 +24,13 @@ from typing import Any
 
 from mcpkit._base.log import log
 
-#: This module is the package of files and folders whose own name is taken, or is no module's.
+#: This module acts as the parent package of files and folders whose name is taken or not
+#: importable.
 __path__: list[str] = []
 
 
 class _Finder:
-    """Finds a module whose name spells its path, and a loaded target under any other name."""
+    """An import hook for module names that encode a path, and for a loaded target's other names."""
 
     def __init__(self) -> None:
         #: The name of each target's module, by its path.
@@ -60,7 +61,7 @@ sys.meta_path.insert(0, _finder)
 
 
 def import_file(path: str) -> ModuleType:
-    """Import the file at a real, absolute path. What it could import as a script, it still can."""
+    """Import the file at a real, absolute path. Imports that work in it as a script still work."""
     if module := _already_loaded(path):
         return module
     name = _prepare(path)
@@ -71,7 +72,7 @@ def import_file(path: str) -> ModuleType:
     stem = _stem(path)
     is_free = not (stem in sys.modules or stem in sys.stdlib_module_names or "." in stem)
     is_findable = is_free and stem[:2] != "__" and _origin_of(stem) == path
-    name = _finder.targets[path] = stem if is_findable else _name_that_spells(path)
+    name = _finder.targets[path] = stem if is_findable else _name_encoding_path(path)
     module = sys.modules[name] = module_from_spec(_spec(name, path))
     if is_free:
         sys.modules[stem] = module
@@ -90,20 +91,20 @@ def main_module(path: str, name: str | None) -> tuple[ModuleType, bool]:
         return module, True
     module = module_from_spec(_spec(name or "__main__", path))
     module.__spec__ = module.__spec__ if name else None
-    _finder.targets[path] = "__main__"  # so that a module which imports it gets this very one
+    _finder.targets[path] = "__main__"  # so that importing the file gives this same module
     if name and "." in name:
         sys.modules[name] = module
     return module, False
 
 
 def _prepare(path: str) -> str | None:
-    """Set the search path up for a file, and give its name if it is part of a package."""
+    """Set up `sys.path` for a file, and return its dotted name if it is part of a package."""
     sys.argv[0] = path
     is_script = not _imports_own_package(path)
     if is_script:
         sys.path.insert(0, os.path.dirname(path))
     name = _dotted_name(path)
-    if not is_script:  # last, so that the package's calendar.py hides nobody's calendar
+    if not is_script:  # last, so that a calendar.py in the package cannot hide the standard module
         sys.path.append(os.path.dirname(path))
     if name:
         _finder.targets[path] = name
@@ -111,7 +112,10 @@ def _prepare(path: str) -> str | None:
 
 
 class _FreshLoader(SourceFileLoader):
-    """Python judges bytecode by its source's size and second, and so can miss a quick edit."""
+    """A source loader that skips bytecode which is not newer than its source.
+
+    Python compares only the source's size and its time in seconds, and so can miss a quick edit.
+    """
 
     def get_data(self, path: str) -> bytes:
         if path.endswith(".pyc"):
@@ -123,7 +127,7 @@ class _FreshLoader(SourceFileLoader):
 
 @cache
 def distrust_old_bytecode() -> None:
-    """Have `_FreshLoader` load all that is not Python's, ours, or an installed package."""
+    """Use `_FreshLoader` for all but the standard library, mcpkit and installed packages."""
     ours = os.path.dirname(os.path.dirname(__file__))
     settled = (ours + os.sep, os.path.dirname(os.__file__) + os.sep)
     make_finder = FileFinder.path_hook(
@@ -146,7 +150,7 @@ def distrust_old_bytecode() -> None:
 
 
 def _already_loaded(path: str) -> ModuleType | None:
-    """An earlier target, or the file's own package, may have imported it."""
+    """Find the file's module, if an earlier target or the file's own package has imported it."""
     for name in (_finder.targets.get(path, ""), _stem(path)):
         if getattr(sys.modules.get(name), "__file__", None) == path:
             _finder.targets[path] = name
@@ -155,7 +159,7 @@ def _already_loaded(path: str) -> ModuleType | None:
 
 
 def _imports_own_package(path: str) -> bool:
-    """Whether it always imports relatively, or by the name of a package that it is in."""
+    """Tell whether a file has a top-level import that is relative, or names its own package."""
     starts, folder = [r"from \."], os.path.dirname(path)
     while os.path.isfile(os.path.join(folder, "__init__.py")) and os.path.basename(folder):
         folder, name = os.path.split(folder)
@@ -167,7 +171,7 @@ def _imports_own_package(path: str) -> bool:
 
 
 def _dotted_name(path: str) -> str | None:
-    """Its name in the package that it is part of, if there is one."""
+    """Work out a file's dotted module name, or return None if the file is in no package."""
     if "." in _stem(path) or not path.endswith(".py"):
         return None
     with open(path, "rb") as file:  # a relative import shows a package that has no __init__.py
@@ -181,12 +185,12 @@ def _dotted_name(path: str) -> str | None:
         return None
     inside = os.path.relpath(path, top)
     parts = inside.removesuffix(".py").split(os.sep)
-    name = os.path.basename(top) if _claim_name(top, inside) else _name_that_spells(top)
+    name = os.path.basename(top) if _claim_name(top, inside) else _name_encoding_path(top)
     return ".".join([name, *parts]).removesuffix(".__init__")
 
 
 def _claim_name(top: str, inside: str) -> bool:
-    """Make the folder's own name lead to it, unless that name is something else's."""
+    """Make a package folder importable by its own name. Return False if the name is taken."""
     root, name = os.path.split(top)
     if not name or "." in name:
         return False
@@ -209,7 +213,10 @@ def _folders_of(package: str) -> list[str]:
 
 
 def _import_package(name: str, path: str) -> bool:
-    """Whether `name` then leads to the file. One that needs nothing of a broken package runs."""
+    """Import the file's package, and tell whether `name` then leads to the file.
+
+    A broken package is only logged, so that a file which does not need it can still run.
+    """
     try:
         return _origin_of(name) == path
     except (Exception, SystemExit) as error:
@@ -223,7 +230,7 @@ def _origin_of(name: str) -> str | None:
     return os.path.realpath(spec.origin) if spec and spec.origin else None
 
 
-def _name_that_spells(path: str) -> str:
+def _name_encoding_path(path: str) -> str:
     return f"{__name__}.{re.sub(r'[^A-Za-z0-9]', '_', _stem(path))}_{os.fsencode(path).hex()}"
 
 

@@ -1,4 +1,4 @@
-"""Mistakes that habits from other frameworks lead to, each refused with its remedy."""
+"""Checks for mistakes that habits from other frameworks lead to. Each error names the remedy."""
 
 from __future__ import annotations
 
@@ -34,10 +34,10 @@ _INSTEAD = {
 
 
 class UnknownKeyword(DefinitionError, TypeError):
-    """Also a `TypeError`, as from any call with a wrong keyword."""
+    """An unknown keyword argument. It is also a `TypeError`, as Python itself would raise."""
 
 
-def naming_remedies(initialiser: F) -> F:
+def refuse_unknown_keywords(initialiser: F) -> F:
     code = initialiser.__code__
     known = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
 
@@ -53,7 +53,7 @@ def naming_remedies(initialiser: F) -> F:
 
 
 def refuse_method(function: Any, kind: str) -> None:
-    """In a class body there is no instance yet, so `self` would be asked of the model."""
+    """Refuse an unbound method. With no instance, `self` would become an argument for the model."""
     is_method = isinstance(function, classmethod)
     plain = function
     while hasattr(plain, "__wrapped__") and not isinstance(plain, MethodType):
@@ -69,14 +69,18 @@ def refuse_method(function: Any, kind: str) -> None:
 
 
 def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] | None:
-    """Give a check for the start, if a decorator may be about to wrap what was just added."""
+    """Return a check that refuses a decorator above `@server.tool`, if there may be one.
+
+    That decorator has not been applied yet, so the check must run later, by the server's start.
+    """
     function = component.signature.function
     if not (code := getattr(component.signature.core, "__code__", None)):
         return None
-    # A function's first line is its top decorator's, and a plain call comes after its last.
+    # A function's first line is its top decorator's. A plain call comes after its last line.
     first, last = code.co_firstlineno, max(line or 0 for *_, line in code.co_lines())
     frame: Any = sys._getframe(1)
-    for _ in range(_MAX_FRAMES):  # ours, and those of the author's own decorator
+    # Look past mcpkit's frames, and those of the author's own decorator.
+    for _ in range(_MAX_FRAMES):
         if frame.f_code.co_filename == code.co_filename and first <= frame.f_lineno <= last:
             break
         frame = frame.f_back or frame
@@ -88,7 +92,7 @@ def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] |
 
     def check(is_last_look: bool = True) -> None:
         bound = frames[0].f_locals.get(code.co_name, function) if frames else function
-        # In a loop, the name is by now a later function's, made in the same way.
+        # In a loop, the name may by now be bound to a later function with the same layers.
         if _layers(bound) != _layers(function) and _refers_to(bound, code):
             raise DefinitionError(
                 f"{where}: a decorator above @server.{component.kind} would never run for a "

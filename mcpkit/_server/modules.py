@@ -1,4 +1,4 @@
-"""The server that a module stands for, and `mcpkit.run()`."""
+"""Finding or making the server for a module, and `mcpkit.run()` and `mcpkit.main()`."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def server_for(namespace: dict[str, Any], chosen: Server | None = None) -> Serve
         server = Server(os.path.basename(folder) if file in ("__init__", "__main__") else file)
         server.source = source
     served = {c.signature.core for c in server._service.catalogue.all()}
-    # Beside a Server, an imported function may have been left out on purpose.
+    # If the module has a Server, skip imported functions: they may have been left out on purpose.
     server._service.add(
         [
             component.copy()
@@ -52,13 +52,13 @@ def server_for(namespace: dict[str, Any], chosen: Server | None = None) -> Serve
 def run(
     transport: Literal["stdio", "http"] | None = None, **options: Unpack[running.RunOptions]
 ) -> None:
-    """Serve the functions that the calling module marks. It takes what `Server.run` takes."""
+    """Serve the functions marked in the calling module. The arguments are `Server.run`'s."""
     if not running.is_loading_target():
         _callers_server().run(transport, **options)
 
 
 def main() -> None:
-    """Give the calling module mcpkit's whole command line, with what it marks as the target."""
+    """Run mcpkit's command line, with the functions marked in the calling module as its target."""
     if not running.is_loading_target():
         _callers_server().main()
 
@@ -74,7 +74,7 @@ def _callers_server() -> Server:
 
 
 def as_server(source: object) -> Server:
-    """The server for a `Server`, a module, or whatever else `Server.include` takes."""
+    """Return `source` if it is a `Server`, or else the server for a module or other object."""
     if isinstance(source, Server):
         return source
     if isinstance(source, type(sys)):

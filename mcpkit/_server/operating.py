@@ -1,4 +1,4 @@
-"""What an operator can set with no change to the code: what is served, for how long, and logs."""
+"""Applying an operator's flags and variables: plugins, selection, defaults, auth and logging."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def apply_variables(service: Service, is_http: bool) -> Namespace:
 
 
 def apply_flags(service: Service, options: Namespace, is_complete: bool) -> None:
-    """Apply the flags that are not for HTTP. `is_complete` says that its file has been run."""
+    """Apply the flags that are not for HTTP. `is_complete` means the server's file has been run."""
     if getattr(options, "log_level", None) or getattr(options, "access_log", False):
         _set_up_logging(options)
     if getattr(options, "timeout", None):
@@ -76,7 +76,7 @@ def auth_from(options: Namespace) -> Authenticator | None:
 
 
 def _set_default(service: Service, option: str, value: object) -> None:
-    """Replace the default that a server has for its functions, be it an included one."""
+    """Replace a default for the functions of a server, and of all the servers that it includes."""
     service.settings.function_defaults[option] = value
     for component in service.catalogue.all():
         component.inherited_options = {**component.inherited_options, option: value}
@@ -95,7 +95,7 @@ def _labels_of(component: Component) -> set[str]:
 
 
 def _labels(service: Service, flag: str, options: Namespace, is_complete: bool) -> set[str]:
-    """A name that nothing has is a mistake: in --exclude it would leave a tool exposed."""
+    """Read the labels of --only or --exclude. Refuse a typo, which could leave a tool exposed."""
     if not (words := getattr(options, flag, None)):
         return set()
     known = set().union(*map(_labels_of, service.catalogue.server.components()))
@@ -110,14 +110,14 @@ def _labels(service: Service, flag: str, options: Namespace, is_complete: bool) 
             raise DefinitionError(f"--{flag}: nothing has the name or tag {label!r}{hint}")
 
     if service.lifespans or service.included or not is_complete:
-        service.start_checks.append(check)  # after the lifespans, which may add it
+        service.start_checks.append(check)  # check after the lifespans, which may add components
     else:
         check()
     return labels
 
 
 def _set_up_logging(options: Namespace) -> None:
-    """After the target's import, so that a set-up of its own comes first."""
+    """Apply the logging flags. Call this after the target's import, so its own set-up wins."""
     import logging
 
     if options.log_level:

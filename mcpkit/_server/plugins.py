@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def installed() -> list[EntryPoint]:
-    """By name. Looking imports none of them."""
+    """List the installed plugins, sorted by name, without importing any."""
     from importlib.metadata import entry_points
 
     return sorted(entry_points(group="mcpkit.plugins"), key=lambda point: point.name)
@@ -42,7 +42,7 @@ def load(name: str) -> Any:
 
 
 def checked_options(setup: Callable[..., Any], options: JSON) -> JSON:
-    """The options, with text from a command line read as the type that `setup` wants."""
+    """Check options against the parameters of `setup`, and convert text to their types."""
     signature = Signature(setup)
     if signature.is_async:
         raise DefinitionError("setup must be a sync function; put async work in a lifespan")

@@ -1,4 +1,4 @@
-"""`run` and `run_async`: choosing a transport, which is imported only then."""
+"""What lies behind `run`, `run_async`, `main` and `asgi`. A transport is imported when chosen."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Takeover(Protocol):
-    """A command that is running a program, and takes over where that would serve."""
+    """A CLI command that runs a user's program, and takes over when the program starts to serve."""
 
     def run(self, server: Server, words: list[str] | None = None) -> None: ...
     async def run_async(self, server: Server) -> None: ...
@@ -29,7 +29,7 @@ class Takeover(Protocol):
 
 takeover: Takeover | None = None
 
-#: Variables of ours that stand for no flag.
+#: The `MCPKIT_` variables that stand for no flag.
 _NOT_FLAGS = ("MCPKIT_SECRET", "MCPKIT_TASKS_")
 
 
@@ -39,7 +39,7 @@ class RunOptions(TypedDict, total=False):
     host: str
     """The address to listen on. The default is 127.0.0.1."""
     port: int
-    """The default is 8000. With 0, the system chooses."""
+    """The port to listen on. The default is 8000. With 0, the system chooses."""
     allowed_origins: Iterable[str]
     """The origins of web pages that may call."""
     allowed_hosts: Iterable[str]
@@ -123,7 +123,7 @@ def _has_variables() -> bool:
 def _set_up(
     service: Service, transport: str | None, options: RunOptions
 ) -> tuple[bool, RunOptions]:
-    """Apply the environment, and tell whether to serve HTTP. What the code says wins."""
+    """Apply the variables, and tell whether to serve HTTP. Arguments in code win over variables."""
     for name in sorted(options.keys() - RunOptions.__optional_keys__):
         hint = nearest(name, RunOptions.__optional_keys__)
         raise UnknownKeyword(f"run has no keyword {name!r}{hint}")
@@ -174,7 +174,7 @@ def _with_flags(options: RunOptions, flags: Namespace) -> RunOptions:
 
 
 def _check_second_import(service: Service) -> None:
-    """Refuse a script that its own modules import, if they add to the server that this makes."""
+    """Refuse a script that its own modules import again, if they add to the second server."""
     main = sys.modules["__main__"]
     path = getattr(main, "__file__", None) or ""
     stem = os.path.splitext(os.path.basename(path))[0]

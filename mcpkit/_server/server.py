@@ -25,7 +25,11 @@ from mcpkit._schema.signature import (
     Signature,
 )
 from mcpkit._server import running
-from mcpkit._server.mistakes import check_for_decorator_above, naming_remedies, refuse_method
+from mcpkit._server.mistakes import (
+    check_for_decorator_above,
+    refuse_method,
+    refuse_unknown_keywords,
+)
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -44,25 +48,25 @@ T = TypeVar("T")
 
 
 class Server:
-    """Tools, resources and prompts, with the settings they are served under.
+    """An MCP server: its tools, resources and prompts, and the settings they are served under.
 
     Args:
-        name: What the server calls itself.
-        version: Its version, as clients are told it.
+        name: The server's name, as clients are told it.
+        version: The server's version, as clients are told it.
         title: A name for people to read.
         instructions: Advice to the model on how to use the server.
         icons: The specification's `Icon` objects.
         auth: A `mcpkit.auth.Auth`, which decides who may call over HTTP.
-        secret: Signs sessions and question state. Replicas must share it.
-        mask_errors: Keep exceptions' text from clients. By default, only over HTTP.
+        secret: The key that signs session ids and `requestState`. Replicas must share it.
+        mask_errors: Hide the text of exceptions from clients. By default, only over HTTP.
         explicit_null: Publish `None` in input schemas, where it is otherwise left out.
-        page_size: Entries in a page of a list. By default there is one page.
+        page_size: The most entries in a page of a list. By default there is one page.
         cache_ttl: Seconds for which clients may cache lists and resources.
-        cache_scope: Whether a cache may share them between users.
+        cache_scope: Whether a cache may share those results between users ("public") or not.
         max_message_bytes: The largest incoming message.
         max_depth: The deepest nesting in an incoming message.
-        max_pending: Requests in progress, from their first byte to their reply's last.
-        max_threads: Parallel functions running at once.
+        max_pending: The most requests in progress, each from its first byte to its reply's last.
+        max_threads: The most parallel functions that run at once.
         question_timeout: Seconds that a client has to answer a question.
         timeout: Seconds until a call fails, for each tool that sets no `timeout` of its own.
         parallel: Let sync functions overlap, on a pool of threads. By default they take turns.
@@ -71,7 +75,7 @@ class Server:
 
     _check_last_added: Callable[..., None] | None = None
 
-    @naming_remedies
+    @refuse_unknown_keywords
     def __init__(
         self,
         name: str,
@@ -123,7 +127,7 @@ class Server:
         )
         vars(settings).update({"page_size": None, **limits})
         self.name = name
-        #: The file that defines this server, if one does. It tells servers of one name apart.
+        #: The file that defines this server, if any. It tells apart servers with the same name.
         self.source = file_of(sys._getframe(2).f_globals)
         config = SchemaConfig(explicit_null)
         self._service = Service(self, settings, config, Signer(secret), BUILT_IN)
@@ -138,7 +142,7 @@ class Server:
         return self._adder(Tool, options, function)
 
     def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
-        """Add the resource at `uri`, which may be a template."""
+        """Add the decorated function as the resource at `uri`, which may be a URI template."""
         from mcpkit._features.resources import Resource
 
         return self._adder(Resource, with_uri(uri, options), None)  # type: ignore[no-any-return]
@@ -148,7 +152,7 @@ class Server:
     @overload
     def prompt(self, /, **options: Unpack[CompletableOptions]) -> Callable[[F], F]: ...
     def prompt(self, function: Any = None, /, **options: Unpack[CompletableOptions]) -> Any:
-        """Add a prompt."""
+        """Add a prompt: `@server.prompt`, `@server.prompt(...)` or `server.prompt(function)`."""
         from mcpkit._features.prompts import Prompt
 
         return self._adder(Prompt, options, function)
@@ -156,9 +160,10 @@ class Server:
     def include(
         self, source: object, *, prefix: str | None = None, only: Iterable[str] | None = None
     ) -> None:
-        """Add what is marked in a module or on an object, or all that another server has or gets.
+        """Add the marked functions of a module or an object, or the contents of another server.
 
-        `only` selects by name, URI or tag. It may also name unmarked methods, which become tools.
+        Whatever an included server gains later is added too. `only` selects by name, URI or tag. It
+        may also name unmarked methods, which become tools.
         """
         from mcpkit._server.compose import Inclusion, named_methods, select
 
@@ -182,7 +187,7 @@ class Server:
         service.add([component.copy(prefix) for component in found])
 
     def use(self, plugin: object, /, **options: Any) -> None:
-        """Load an installed plugin by its name, or a `setup` function, or what `include` takes."""
+        """Load a plugin from its installed name, its `setup` function, or what `include` takes."""
         from mcpkit._server.plugins import checked_options, load
 
         name = plugin if isinstance(plugin, str) else getattr(plugin, "__name__", repr(plugin))
@@ -199,7 +204,7 @@ class Server:
 
     @staticmethod
     def _include_options(_: Server, prefix: str = "", only: list[str] | None = None) -> None:
-        """The options of a plugin that has no `setup`."""
+        """Declare, by this signature, the options of a plugin that has no `setup`."""
 
     def remove(
         self, name: str, *, kind: Literal["tool", "resource", "prompt"] | None = None
@@ -215,13 +220,17 @@ class Server:
         self._service.remove(found[0])
 
     def resource_changed(self, uri: str) -> None:
-        """Tell the clients that subscribed to `uri`."""
+        """Notify the clients that subscribed to `uri` that the resource has changed."""
         self._service.changes.resource_changed(uri)
 
     def register_type(
         self, cls: type[T], wire: Any, *, load: Callable[[Any], T], dump: Callable[[T], Any]
     ) -> None:
-        """Let `cls` travel as the type `wire`. A `ValueError` from `load` refuses the call."""
+        """Support `cls` in hints, by converting it from and to the type `wire`.
+
+        `load` converts an argument and `dump` a result. A `ValueError` from `load` refuses the
+        call.
+        """
         self._service.config.types[cls] = RegisteredType(wire, load, dump)
 
     def components(self, request: Request | None = None) -> list[Component]:
@@ -234,17 +243,18 @@ class Server:
         return [component.view for component in found]
 
     def find_tool(self, name: str, request: Request | None = None) -> Component | None:
-        """Give the tool of this name, if it exists for the sender of `request`.
+        """Return the tool of this name, or None if there is none that `request`'s sender may see.
 
-        With no request, filters are not asked, but `--read-only`, `--only` and `--exclude` hold.
+        With no request, filters are skipped, but `--read-only`, `--only` and `--exclude` apply.
         """
         found = self._service.catalogue.seen_with(request).get(name, "tools")
         return found.view if found else None
 
     def filter(self, function: V, /) -> V:
-        """Add a sync `(component, request) -> bool`. What it rejects does not exist for the caller.
+        """Add a filter, a sync `(component, request) -> bool`, that hides components from callers.
 
-        It must be quick, and must not block. If it raises, the component is hidden.
+        A rejected component does not exist for that caller. The filter must be quick, and must not
+        block. If it raises, the component is hidden.
         """
         signature = Signature(function)
         if signature.is_async or not signature.takes(2):
@@ -268,10 +278,11 @@ class Server:
         methods: Iterable[str] | None = None,
         outermost: bool = False,
     ) -> Any:
-        """Put `async def (request, call_next)` around requests. The first is outermost.
+        """Add middleware, `async def (request, call_next)`. The first one added is outermost.
 
-        With `methods`, such as `["tools/call"]`, other requests do not pay for it. With
-        `outermost`, it goes ahead of all so far, so that they see the request as it has left it.
+        With `methods`, such as `["tools/call"]`, other requests skip it at no cost. With
+        `outermost`, it goes ahead of all middleware added so far, which then sees its changes to
+        the request.
         """
         names = (
             None
@@ -296,10 +307,10 @@ class Server:
         return decorate if function is None else decorate(function)
 
     def around(self, generator: F, /) -> F:
-        """Wrap each run of a tool, resource or prompt in a generator. The first is outermost.
+        """Wrap each run of a tool, resource or prompt in a generator. The first one is outermost.
 
-        It runs where the function does, outside its providers, and gets its exception at the
-        `yield`. It may take `Context`.
+        The generator runs where the function does, outside the function's providers, and gets the
+        function's exception at its `yield`. It may take a `Context`.
         """
         signature = Signature(generator)
         with blamed_on(signature):
@@ -314,9 +325,10 @@ class Server:
         return generator
 
     def before_reply(self, function: R, /) -> R:
-        """Let `async def (request, result)` give the result to send, after all middleware.
+        """Add `async def (request, result)`, which returns the result to send, after middleware.
 
-        That is so even if this server is included in another, for the requests aimed at its parts.
+        If this server is included in another, the function still runs after all middleware, but
+        only for requests aimed at this server's parts.
         """
         signature = Signature(function)
         if not signature.is_async or not signature.takes(2):
@@ -342,13 +354,14 @@ class Server:
         self._service.tell_parents()
 
     def needs_files(self, lister: Callable[[], Iterable[str | os.PathLike[str]]], /) -> None:
-        """Have `bundle` pack the files and folders that `lister()` gives. Nothing else calls it."""
+        """Have `bundle` pack the files and folders from `lister()`, which nothing else calls."""
         self._service.file_listers.append(lister)
 
     def data_folder(self) -> Path:
-        """Where a plugin keeps its files. It may not exist yet.
+        """Return the folder where a plugin keeps its files. The folder may not exist yet.
 
-        Ask in a lifespan or later: under `mcpkit.testing.Client` it is then a temporary folder.
+        Call this in a lifespan or later: under `mcpkit.testing.Client` the folder is then
+        temporary.
         """
         from mcpkit._server.data_folder import data_folder
 
@@ -368,12 +381,12 @@ class Server:
         named_by: str | None = None,
         about: Callable[[Request], str | Awaitable[str | None] | None] | None = None,
     ) -> Callable[[F], F]:
-        """Add a protocol method: a function from the `Request` to the result, a dict.
+        """Add a protocol method, as a function that takes the `Request` and returns a dict.
 
         Args:
             named_by: The param that the HTTP header `Mcp-Name` must repeat.
-            about: Gives the name of the tool that a request concerns. That tool's scopes are
-                then enforced, and it is `request.component` unless a filter hides it.
+            about: A function that gives the name of the tool a request concerns. That tool's scopes
+                are then enforced, and the tool is `request.component` unless a filter hides it.
         """
 
         def decorate(handler: F) -> F:
@@ -402,8 +415,8 @@ class Server:
     ) -> None:
         """Let `hook(ctx, function, definition)` answer for the tools whose function passes `when`.
 
-        It runs once a call is authorized, valid and confirmed. If it returns None, the tool runs.
-        A sync hook runs beside the tools, or with `in_turn` takes turns as they do.
+        The hook runs once a call is authorized, valid and confirmed. If it returns None, the tool
+        runs. A sync hook may overlap with the tools, or with `in_turn` takes turns as they do.
         """
         function = Function.for_callback(hook, 3)
 
@@ -426,8 +439,8 @@ class Server:
         """Run a request that a plugin deferred, without middleware or interceptors.
 
         The future gives the result or raises `ProtocolError`. Cancelling it cancels the request.
-        It is trusted as far as the request that submits it, unless `is_remote` says, and has only
-        the `principal` given.
+        The new request counts as remote if the submitting request does, unless `is_remote` is
+        given. It inherits no principal, and has only the `principal` given here.
         """
         from mcpkit._server.submit import submit
 
@@ -441,8 +454,8 @@ class Server:
         """Serve until the input ends or a signal comes.
 
         Args:
-            transport: "stdio" for a host that starts this process, or Streamable HTTP. By default
-                it is stdio, unless MCPKIT_HTTP is set.
+            transport: "stdio" for a host that starts this process, or "http" for Streamable HTTP.
+                The default is stdio, unless MCPKIT_HTTP is set.
         """
         running.run(self._service, transport, options)
 
@@ -451,11 +464,11 @@ class Server:
         transport: Literal["stdio", "http"] | None = None,
         **options: Unpack[running.RunOptions],
     ) -> None:
-        """As `run`, with async functions on the caller's event loop. Cancelling it stops it."""
+        """Serve as `run` does, with async functions on the caller's event loop. Cancel to stop."""
         await running.run_async(self._service, transport, options)
 
     def main(self) -> None:
-        """Be the program's command line: serve, or do what its arguments say, such as `install`."""
+        """Run the command line for this server: serve it, or run a command such as `install`."""
         running.main(self)
 
     def asgi(
@@ -466,9 +479,10 @@ class Server:
         allow_unauthenticated: bool | None = None,
         sticky: bool = True,
     ) -> Callable[[Any, Any, Any], Awaitable[None]]:
-        """Give the Streamable HTTP app. With no `auth` it serves only this machine, unless allowed.
+        """Return the ASGI app that serves Streamable HTTP.
 
-        Set `sticky=False` where a session may reach any process.
+        With no `auth` it serves only this machine, unless `allow_unauthenticated` is set. Set
+        `sticky=False` if the requests of one session may reach different processes.
         """
         options = running.RunOptions(allowed_origins=allowed_origins, allowed_hosts=allowed_hosts)
         if allow_unauthenticated is not None:
@@ -480,7 +494,8 @@ class Server:
             refuse_method(function, cls.kind)
             component = cls(Signature(function), options, self._service.config)
             self._service.add([component])
-            if self._check_last_added:  # now, as this function may take its name
+            # Check the previous function now, as this function may take over its name.
+            if self._check_last_added:
                 self._check_last_added(is_last_look=False)
             if check := check_for_decorator_above(component):
                 self._service.start_checks.append(check)

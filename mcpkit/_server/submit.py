@@ -25,7 +25,7 @@ from mcpkit._runtime.pending import Pending
 
 
 class SubmittedRequest(Future[JSON]):
-    """A future whose request runs within the turn of a function that waits for it."""
+    """The future of a submitted request, which runs within the turn of a function that waits."""
 
     def __init__(self, executor: Executor, outcome: Pending) -> None:
         super().__init__()
@@ -42,7 +42,8 @@ class SubmittedRequest(Future[JSON]):
 
     def add_done_callback(self, fn: Callable[[Future[JSON]], object]) -> None:
         super().add_done_callback(fn)
-        # `wrap_future` under `asyncio.run`: the function keeps the turn as it awaits this.
+        # With `wrap_future` under `asyncio.run`, the function keeps the turn while it awaits. So
+        # wait on its loop, which lets the request run.
         loop = running_loop()
         if loop and loop is not self.executor.loop and self.executor.turns.is_held_here:
             loop.call_soon(wait, [self])
@@ -69,7 +70,10 @@ class SubmittedRequest(Future[JSON]):
 
 
 class _Waiters(list[Any]):
-    """Where `concurrent.futures.wait` and `as_completed` leave the event that they wait on."""
+    """The list in which `concurrent.futures.wait` and `as_completed` put their waiters.
+
+    It replaces each waiter's event with a `_TurnTakingEvent`.
+    """
 
     def __init__(self, future: SubmittedRequest) -> None:
         self._future = ref(future)
@@ -119,7 +123,7 @@ def submit(
     caller = current_exchange.get()
     runtime, session = _runtime_for(service, caller), Session()
     request = copy({"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
-    # With a count of its own: its caller may hold the very place that it would wait for.
+    # Count the request separately, as its caller may hold the last place under `max_pending`.
     admission = Admission(service.settings.max_pending)
     channel = InProcessChannel(runtime, admission, principal, on_notification)
     channel.from_client = False
@@ -139,7 +143,7 @@ def submit(
 
     def report() -> None:
         runtime.unfinished.discard(abandon)
-        with suppress(InvalidStateError):  # it was cancelled meanwhile
+        with suppress(InvalidStateError):  # the future was cancelled meanwhile
             try:
                 result = channel.result.result()
             except BaseException as error:
@@ -158,13 +162,13 @@ def submit(
     variables = copy_context()
     variables.run(work_towards, channel.result)
     variables.run(service.receive, request, session, channel)
-    if runtime not in service.runtimes:  # it has stopped meanwhile
+    if runtime not in service.runtimes:  # the runtime has stopped meanwhile
         abandon()
     return future
 
 
 def _runtime_for(service: Service, caller: Exchange | None) -> ServerRuntime:
-    """The caller's own. For a thread that came from nowhere, the least trusting."""
+    """Choose the caller's runtime. If that is unknown, prefer a remote one, which trusts least."""
     runtimes = service.runtimes[::-1]
     if not runtimes:
         raise RuntimeError("the server is not being served; submit from a lifespan or later")

@@ -1,4 +1,4 @@
-"""Loading what a word such as `shop.py` or `shop.auth:verify` names."""
+"""Loading a target: the file, module or attribute named by `shop.py` or `shop.auth:verify`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class NoSuchModule(DefinitionError):
 
 
 def split_target(target: str) -> tuple[str, str]:
-    """The file or module, and the attribute. A colon may also be part of a path."""
+    """Split a target into its file or module and its attribute. A colon may be part of a path."""
     place, colon, attribute = target.rpartition(":")
     is_file = attribute.endswith(".py")  # as in C:server.py
     if (
@@ -71,7 +71,7 @@ def attribute_of(module: ModuleType, attribute: str, place: str) -> Any:
 
 @contextmanager
 def loading(place: str) -> Iterator[None]:
-    """Import a target's code in here, where its `run()` does nothing and its failure is named."""
+    """Wrap a target's import, so that its `run()` does nothing and a failure names the target."""
     global is_loading
     is_loading = True
     try:
@@ -85,7 +85,7 @@ def loading(place: str) -> Iterator[None]:
 
 
 def files_of(place: str) -> list[tuple[str, str | None]]:
-    """List the source files that could be a target's program, each with its name if it has one."""
+    """List the source files that could be a target's program, each with any module name."""
     if is_path(place):
         return [(_real_path(place), None)]
     with loading(place):
@@ -99,7 +99,7 @@ def files_of(place: str) -> list[tuple[str, str | None]]:
 
 
 def _by_name(name: str, find: Callable[[str], Any]) -> Any:
-    if "" not in sys.path and os.getcwd() not in sys.path:  # as `python -m` has it
+    if "" not in sys.path and os.getcwd() not in sys.path:  # as under `python -m`
         sys.path.insert(0, os.getcwd())
     try:
         return find(name)

@@ -22,18 +22,19 @@ __all__ = ["Auth", "Principal"]
 
 
 class Auth(Authenticator):
-    """Who may call over HTTP. Give it to `Server(auth=...)`.
+    """The rules for who may call the server over HTTP. Pass it as `Server(auth=...)`.
 
     Args:
-        issuer: The authorization server, or several. Its JWTs are accepted, unless `verify` is
-            given. The subjects of any but the first are `ISSUER#SUB`, so add new ones at the end.
-        resource: This server's public URL. An issuer needs it.
-        audience: What the JWTs carry as `aud`, if not `resource`, or a list of what they may carry.
-            With several issuers, `resource` counts too.
-        verify: A function, sync or async, from a token to its `Principal`, or None to refuse it.
+        issuer: The URL of the authorization server, or several. Its JWTs are accepted, unless
+            `verify` is given. Subjects from any issuer but the first are written `ISSUER#SUB`, so
+            add new issuers at the end.
+        resource: This server's public URL. Required with `issuer`.
+        audience: The value, or values, that a JWT may have as `aud`. The default is `resource`.
+            With several issuers, `resource` is always accepted too.
+        verify: A sync or async function that returns a token's `Principal`, or None to refuse it.
         token_env: The environment variable that holds a static token, which is granted `scopes`.
-        scopes: What every request needs.
-        jwks_uri: Where the one issuer's keys are, in place of what its metadata says.
+        scopes: The scopes that every request needs.
+        jwks_uri: The URL of the issuer's keys, overriding its metadata. For one issuer only.
         scope_claim: The claim that holds a JWT's scopes, such as `roles`, if not `scope` or `scp`.
         advertised_scope: What clients are told to ask for, if not the scopes' own names: a format
             such as `api://APP/{scope}`, or a constant such as `api://APP/.default`.
@@ -62,7 +63,7 @@ class Auth(Authenticator):
         if jwks_uri and len(urls) > 1:  # whoever held those keys could speak for every issuer
             raise DefinitionError("jwks_uri is for one issuer; several must each publish their own")
         self._resource, self._verifier, given = resource, verify, scope_set(scopes)
-        # It is never advertised, so a server that required it could be called by no client.
+        # `offline_access` is never advertised, so requiring it would lock every client out.
         self._scopes = given - {"offline_access"}
         self._named_offline_access = given != self._scopes
         self._token_env, self._static_token = token_env, b""
@@ -84,7 +85,7 @@ class Auth(Authenticator):
         return self._scope_format.advertised(scope) if self._scope_format else scope
 
     async def _start(self) -> None:
-        """Only HTTP calls this, so the same server runs on stdio without a token or a network."""
+        """Read the static token and check the issuers. Stdio skips this, and so needs neither."""
         if self._token_env:
             self._static_token = os.environ.get(self._token_env, "").strip().encode()
             if not self._static_token:

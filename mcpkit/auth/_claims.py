@@ -1,4 +1,4 @@
-"""What a signed JWT says, in the dialects of the providers: its kind, audience and scopes.
+"""Reading a verified JWT's kind, audience, subject and scopes, as each provider writes them.
 
 ID tokens and logout tokens come from the same issuer as access tokens, and their audience can be
 the same too. No one claim tells them apart everywhere, so each provider's mark is looked for.
@@ -17,7 +17,7 @@ from mcpkit._protocol.request import scope_set
 _OTHER_HEADER_TYPES = ("id_token+jwt", "logout+jwt", "secevent+jwt")
 _OTHER_KEYCLOAK_TYPES = ("ID", "Serialized-ID", "Logout", "Refresh", "Offline")
 _LOGOUT_EVENT = "http://schemas.openid.net/event/backchannel-logout"
-#: An access token names the client that holds it. An ID token has that as its audience.
+#: An access token names its client in one of these claims. An ID token names the client in `aud`.
 _CLIENT_CLAIMS = {"client_id", "azp", "appid", "cid"}
 
 
@@ -36,7 +36,7 @@ def is_access_token(header: JSON, claims: JSON) -> bool:
         return True
     if claims.keys() & {"at_hash", "c_hash"}:
         return False
-    if claims.keys() & _CLIENT_CLAIMS:  # ahead of `nonce`, which some access tokens repeat
+    if claims.keys() & _CLIENT_CLAIMS:  # checked before `nonce`, which some access tokens have too
         return True
     # Entra and Auth0 mark neither kind. But their access tokens always name the client, and the
     # client id that their ID tokens have as audience is no URI.
@@ -58,7 +58,7 @@ def subject_of(claims: JSON) -> str | None:
 
 
 def scopes_of(claims: JSON, claim: str | None) -> frozenset[str] | None:
-    """None if the claim is malformed."""
+    """Read a token's scopes from `claim`, or else `scope` or `scp`. Return None if malformed."""
     values = [_look_up(claims, claim)] if claim else [claims.get("scope"), claims.get("scp")]
     for value in values:
         if value not in (None, "", []):
@@ -67,7 +67,7 @@ def scopes_of(claims: JSON, claim: str | None) -> frozenset[str] | None:
 
 
 def _look_up(claims: JSON, path: str) -> Any:
-    """A dot leads into an object, as in Keycloak's `realm_access.roles`, or is part of a name."""
+    """Find a claim by name, or by a dotted path such as Keycloak's `realm_access.roles`."""
     if path in claims:
         return claims[path]
     for name, value in claims.items():
@@ -89,6 +89,6 @@ def _normal(audience: str) -> str:
 
 
 def _as_strings(value: Any) -> list[str]:
-    """Empty unless it is a string or a list of them."""
+    """Return a string, or a list of strings, as a list. Return [] for anything else."""
     values = value if isinstance(value, list) else [value]
     return values if all(isinstance(each, str) for each in values) else []

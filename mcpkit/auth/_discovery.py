@@ -1,4 +1,4 @@
-"""Reading what an authorization server publishes: its metadata and its keys. All of it blocks."""
+"""Fetching and checking an authorization server's metadata and keys. Every fetch blocks."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ def secure(url: str) -> str:
 
 
 def metadata_documents(issuer: str) -> Iterator[JSON]:
-    """From the places that clients try, in their order, each fetched only when it is wanted.
+    """Fetch an issuer's metadata documents one at a time, in the order that clients try them.
 
-    Raises at the end if there was none, or if one could not be had for what may be an outage.
+    At the end, raise if none was found, or if any fetch failed in a way that may be an outage.
     """
     parts = urlsplit(issuer)
     origin, path = f"{parts.scheme}://{parts.netloc}", parts.path.removesuffix("/")
@@ -67,13 +67,13 @@ def check_metadata(issuer: str, metadata: JSON) -> None:
 
 
 def fetch_keys(url: str) -> list[tuple[JSON, Any]]:
-    """Each public signing key, after what the key set says about it."""
+    """Fetch an issuer's public signing keys, as pairs of the JWK and the key made from it."""
     keys = []
     for about in _fetch(url)["keys"]:
         try:
             if about.get("use", "sig") == "sig" and about.get("kty") != "oct":
                 keys.append((about, jwt.PyJWK(about).key))
-        except jwt.PyJWTError:  # a kind of key that PyJWT lacks must not sink the others
+        except jwt.PyJWTError:  # skip a kind of key that PyJWT lacks, and keep the others
             continue
     return keys
 

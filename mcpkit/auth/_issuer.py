@@ -36,11 +36,14 @@ class Issuer:
 
     @property
     def is_checked(self) -> bool:
-        """Whether it has shown that it is fit. One that was down at the start has yet to."""
+        """Tell whether the issuer has passed its checks, which an outage at the start delays."""
         return self._fresh_until > float("-inf")
 
     async def start(self) -> None:
-        """An unfit issuer stops the start. One that is down only fails requests until it is up."""
+        """Check the issuer, and raise if it is misconfigured.
+
+        An issuer that is down does not stop the start. Requests fail until it is up.
+        """
         if monotonic() > self._fresh_until:
             await self._refresh()
         if isinstance(self._failure, DefinitionError):
@@ -49,7 +52,7 @@ class Issuer:
             log(f"cannot reach the issuer {self.url}: {self._failure}")
 
     async def verify(self, token: str, header: JSON) -> JSON:
-        """The claims, if this issuer signed them and they have not expired. Else `PyJWTError`."""
+        """Return a token's claims. Raise `PyJWTError` if it has expired or is not this issuer's."""
         if monotonic() > self._fresh_until or not self._keys_for(header):
             await self.refresh_or_fail()
         try:
@@ -89,7 +92,7 @@ class Issuer:
         ]
 
     async def _refresh(self) -> None:
-        """One fetch at a time, on a thread of its own. Whoever comes meanwhile waits for it."""
+        """Fetch the keys on a new thread, or wait for the fetch that is already under way."""
         fetching = self._fetching
         if fetching is None or (fetching.done and monotonic() >= self._next_fetch):
             fetching = Pending()
@@ -110,7 +113,8 @@ class Issuer:
 
     def _fetch_keys(self) -> list[tuple[JSON, Any]]:
         documents = _discovery.metadata_documents(self.url)
-        if self._jwks_uri:  # then only clients need the metadata, which may be out of our reach
+        # Only clients need the metadata then, and this server may be unable to reach it.
+        if self._jwks_uri:
             try:
                 if not self._has_looked_at_metadata:
                     self._check(next(documents))

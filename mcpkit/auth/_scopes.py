@@ -1,4 +1,4 @@
-"""What a client asks its authorization server for, where that is not a scope's own name."""
+"""The scope names that clients must ask for, where they differ from the server's own names."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import re
 
 from mcpkit._base.errors import DefinitionError
 
-#: These are the provider's own, and belong to no API.
+#: These scopes belong to the identity provider and not to an API, so they are never reformatted.
 _BUILT_IN = {"openid", "profile", "email", "address", "phone", "offline_access"}
 _BUILT_IN.add("aws.cognito.signin.user.admin")
 
 
 class ScopeFormat:
-    """`advertised_scope`: a format such as `api://APP/{scope}`, or a constant."""
+    """The value of `advertised_scope`: a format such as `api://APP/{scope}`, or a constant."""
 
     def __init__(self, text: str) -> None:
         self._head, field, self._tail = text.partition("{scope}")
@@ -25,13 +25,13 @@ class ScopeFormat:
 
     @property
     def default(self) -> str:
-        """What to ask for when no scope is needed. Entra, whose scheme `api:` is, insists."""
+        """Give the scope to ask for when none is needed, as Entra (`api://`) always wants one."""
         if self._is_constant:
             return self._head
         return f"{self._head}.default" if re.fullmatch("api://.+/", self._head) else ""
 
     def advertised(self, scope: str) -> str:
-        """One or several scopes, with spaces between them."""
+        """Return what a client must ask for to get `scope`: one or more names, split by spaces."""
         if not scope:
             return self.default
         if self._is_constant:
@@ -41,7 +41,7 @@ class ScopeFormat:
         return f"{self._head}{scope}{self._tail}"
 
     def granted(self, scopes: frozenset[str]) -> frozenset[str]:
-        """Entra's tokens have the short name, but Cognito's repeat what was asked for."""
+        """Add each scope's short name. Entra's tokens have it, but Cognito's have the long name."""
         return scopes.union(filter(None, map(self._short_name, scopes)))
 
     def _short_name(self, scope: str) -> str:

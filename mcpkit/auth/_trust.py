@@ -1,4 +1,4 @@
-"""The issuers that a server trusts, and the way from a JWT of theirs to a `Principal`."""
+"""The issuers that a server trusts, and turning their JWTs into a `Principal`."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ _SECONDS_TO_START = 3
 
 
 class _Refused(Exception):
-    """Why a token is not accepted. The operator may read it; the caller never does."""
+    """The reason why a token is refused. It is for the operator's log, and never for the caller."""
 
 
 def _quoted(claim: object) -> str:
-    """Anyone can write a token, so a claim must not be able to forge a line or fill the log."""
+    """Quote and shorten a claim, so that a made-up token cannot forge a line or fill the log."""
     if isinstance(claim, list):
         claim = [each for each in claim if isinstance(each, str)]
     return json.dumps(None if isinstance(claim, dict) else claim)[:200]
@@ -37,7 +37,7 @@ class TrustedIssuers:
     ) -> None:
         self._issuers, self._resource, self._scope_claim = issuers, resource, scope_claim
         self._audiences = audiences or [resource]
-        if len(issuers) > 1:  # the one that needs `audience` must not lock out the others
+        if len(issuers) > 1:  # an `audience` given for one issuer must not lock out the others
             self._audiences.append(resource)
 
     async def start(self) -> None:
@@ -52,7 +52,7 @@ class TrustedIssuers:
                 raise outcome
 
     async def require_checked(self) -> None:
-        """For opaque tokens, which do not say whose they are: one fit issuer is enough."""
+        """Raise unless some issuer has passed its checks. An opaque token names no issuer."""
         if not any(issuer.is_checked for issuer in self._issuers):
             checks = (issuer.refresh_or_fail() for issuer in self._issuers)
             failures = await asyncio.gather(*checks, return_exceptions=True)
@@ -64,7 +64,7 @@ class TrustedIssuers:
             return await self._principal_of(token)
         except _Refused as refusal:
             reason = str(refusal)
-        except jwt.PyJWTError as error:  # its text may quote the token
+        except jwt.PyJWTError as error:  # the error's text may quote the token
             reason = type(error).__name__
         log_debug(f"refused a token: {reason}")
         return None
@@ -94,10 +94,11 @@ class TrustedIssuers:
         return Principal(self._unique(subject, issuer), scopes, claims)
 
     def _unique(self, subject: str, issuer: Issuer) -> str:
-        """`ISSUER#SUB`, since a `sub` is unique only at its issuer.
+        """Qualify a subject as `ISSUER#SUB`, since a `sub` is unique only within its issuer.
 
-        The first issuer's stay bare, so that its users keep their sessions and tasks when another
-        is added. But none of them may pass for a subject of the long form.
+        The first issuer's subjects stay bare, so that its users keep their sessions and tasks when
+        another issuer is added. A subject that already looks qualified is the exception, as it
+        could pass for another user.
         """
         looks_long = subject.startswith(tuple(f"{each.url}#" for each in self._issuers))
         if len(self._issuers) == 1 or (issuer is self._issuers[0] and not looks_long):

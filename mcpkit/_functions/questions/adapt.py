@@ -1,4 +1,4 @@
-"""Putting a question as each client can take it."""
+"""Adapting a question to a client's capabilities and protocol revision."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from mcpkit._protocol.revisions import Revision, adapt_messages
 
 
 def adapt_to_client(question: JSON, exchange: Exchange) -> JSON:
-    """Reword a question as this client can take it, or refuse it."""
+    """Rewrite a question in a form that this client supports, or raise if there is none."""
     method, params, revision = question["method"], question["params"], exchange.revision
     capability = method.partition("/")[0]
     declared: Any = exchange.client.capabilities.get(capability)

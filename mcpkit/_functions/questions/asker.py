@@ -1,4 +1,4 @@
-"""The function's side of its questions: waiting for each answer, and the steps of `ctx.once`."""
+"""The function's side of questions: awaiting answers, `ctx.once`, and finding a missing `await`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 from mcpkit._base.errors import INVALID_PARAMS, ProtocolError, ToolError
 from mcpkit._base.json import JSON, copy
 from mcpkit._base.log import log
-from mcpkit._functions.questions.conversation import OUR_OWN, Conversation, Pause, Unanswered
+from mcpkit._functions.questions.conversation import (
+    RESERVED_PREFIX,
+    Conversation,
+    Pause,
+    Unanswered,
+)
 from mcpkit._functions.questions.question import Question, digest
 from mcpkit._runtime.executor import Run
 from mcpkit._runtime.loops import running_loop
@@ -43,22 +48,22 @@ _NOT_AWAITED = (
     "`await ctx.confirm(...)`, and make a provider or helper that asks async too."
 )
 
-#: For each step of `ctx.once` that is running here: how often it has seen each question asked.
+#: For each `ctx.once` step that is running in this context: how often each question was asked.
 _asked_in_steps: ContextVar[tuple[JSON, ...]] = ContextVar("asked_in_steps", default=())
 
 
 class Asker:
-    """The questions of one run of a function."""
+    """Asks the questions, and runs the `ctx.once` steps, of one run of a function."""
 
     def __init__(self, conversation: Conversation, run: Run) -> None:
         self.conversation, self._run, self._answers = conversation, run, conversation.answers
         self._config, self._thread = conversation.first.runtime.config, get_ident()
         self._times_asked: Counter[str] = Counter()
-        #: Under replay: what the function is being unwound for.
+        #: Under replay: the questions without an answer, for which the function is being unwound.
         self._unanswered: JSON = {}
         #: An author's mistake, which fails the call even if the function catches it.
         self._mistake: ToolError | None = None
-        #: What has yet to be awaited, each with what to say if it never is.
+        #: The awaitables that have yet to be awaited, each with the error to give if it never is.
         self._to_await: dict[object, str] = {}
         self._steps: set[str] = set()
         self._tasks: list[Task[None]] = []
@@ -66,14 +71,20 @@ class Asker:
     # Questions
 
     def ask(self, questions: Mapping[Any, Question], pick: Callable[[JSON], Any]) -> Answer[Any]:
-        """Give `pick` of the answers, or in async code an awaitable of it. None is no key."""
+        """Ask the questions, and return `pick(answers)`, or in async code an awaitable of that.
+
+        A question whose name is None gets a key made from its content.
+        """
         asked = {name: self._prepare(name, question) for name, question in questions.items()}
         return self.wait_for(partial(self._answer, asked, pick), sys._getframe(2), _NOT_AWAITED)
 
     def wait_for(
         self, work: Callable[[bool], Coroutine[Any, Any, Any]], caller: FrameType, mistake: str
     ) -> Answer[Any]:
-        """Do `work(on_loop)` now for sync code. Async code must await it, or is told `mistake`."""
+        """Run `work(on_loop)` now for a sync caller, or return an awaitable to an async caller.
+
+        If that is never awaited, the call fails with the message `mistake`.
+        """
         if not self._is_async(caller):
             return cast("Answer[Any]", run_to_end(work(False)))
         if _is_never_awaited(caller):
@@ -83,7 +94,10 @@ class Asker:
         return cast("Answer[Any]", answer)
 
     def confirm_first(self, text: str) -> str:
-        """Give the user's action on `@tool(confirm=...)`. Nothing has run, so nothing pauses."""
+        """Return the user's action on the question of `@tool(confirm=...)`.
+
+        The function has not started, so a missing answer raises `Unanswered` instead of pausing.
+        """
         key, message, read = self._prepare(None, Question._action(text))
         if key not in self._answers:
             raise Unanswered({key: message})
@@ -95,15 +109,16 @@ class Asker:
         return running_loop() is not None
 
     def _prepare(self, name: str | None, question: Question) -> Asked:
-        """Choose a key under which no other question can have been answered."""
+        """Build a question, with a key under which no other question can have been answered."""
         params, read = question._build(self._config)
         if name is None:
             key = digest([question._method, params])
         else:
-            entry, wording = f"{OUR_OWN}asked/{name}", {"digest": digest(params)}
+            entry, wording = f"{RESERVED_PREFIX}asked/{name}", {"digest": digest(params)}
             is_same = self._answers.setdefault(entry, wording) == wording
             key = name if is_same else f"{name}-{wording['digest']}"
-        self._times_asked[key] += 1  # so that a question in a loop does not take one yes for all
+        # Number the repeats, so that one yes does not answer a question asked in a loop.
+        self._times_asked[key] += 1
         for asked in _asked_in_steps.get():
             asked[key] = self._times_asked[key]
         key = key if self._times_asked[key] == 1 else f"{key}-{self._times_asked[key]}"
@@ -155,11 +170,14 @@ class Asker:
         raise self._mistake
 
     def check(self, error: BaseException | None) -> None:
-        """Raise what the function may not hide, now that it has ended, with `error` or without."""
+        """Raise any mistake or unanswered question, even if the function has caught the exception.
+
+        `error` is the exception that the function ended with, if any.
+        """
         if self._mistake:
             raise self._mistake
         self._unwind_if_unanswered()
-        # An answer that is missing its `await` shows as one of these, if it shows at all.
+        # A missing `await` shows as an AttributeError or a TypeError, if it raises at all.
         if error is None or isinstance(error, (AttributeError, TypeError)):
             for mistake in self._to_await.values():
                 self.refuse(mistake)
@@ -169,8 +187,8 @@ class Asker:
     def once(self, key: str, function: Callable[[], Any]) -> Any:
         if not isinstance(key, str) or not callable(function):
             raise TypeError('write ctx.once("name", function), with the function not yet called')
-        self._unwind_if_unanswered()  # the function has caught what was unwinding it
-        entry = f"{OUR_OWN}once/{key}"
+        self._unwind_if_unanswered()  # in case the function has caught `Unanswered`
+        entry = f"{RESERVED_PREFIX}once/{key}"
         if entry in self._steps:
             self.refuse(f"ctx.once got the key {key!r} twice; give each step a key of its own.")
         self._steps.add(entry)
@@ -182,7 +200,7 @@ class Asker:
         try:
             value = self._run.call(function)
         except Exception:
-            self._steps.discard(entry)  # it may be tried again
+            self._steps.discard(entry)  # a step that failed may be tried again
             raise
         finally:
             _asked_in_steps.reset(token)
@@ -195,7 +213,7 @@ class Asker:
     async def _once_awaited(
         self, entry: str, step: Awaitable[Any] | None, steps: tuple[JSON, ...]
     ) -> Any:
-        """Run a step in a task of its own, which a sibling task's question does not cut short."""
+        """Run an async step in its own task, so that another task's question cannot cancel it."""
         import asyncio
 
         async def run_and_keep(step: Awaitable[Any]) -> None:
@@ -219,7 +237,7 @@ class Asker:
 
     @property
     def has_steps_to_finish(self) -> bool:
-        """Whether the next run would begin a step again that is still under way."""
+        """Tell whether a step is still running, which the coming replay would start again."""
         return bool(self._unanswered) and not all(task.done() for task in self._tasks)
 
     async def finish_steps(self) -> None:
@@ -235,13 +253,16 @@ class Asker:
         self.conversation.keep(entry, {"value": copy(value), "awaited": awaited, "asked": asked})
 
     def _recall(self, entry: str) -> Any:
-        """Give a step's value. Its questions still count, or a later one would get their answer."""
+        """Return a step's saved value, and count the step's questions as asked.
+
+        Otherwise the same question, asked after the step, would get the step's answer.
+        """
         self._times_asked |= Counter(self._answers[entry]["asked"])
         return copy(self._answers[entry]["value"])
 
 
 class _Unawaited(Coroutine[Any, Any, Any]):
-    """A question or a command in async code. Using it without `await` fails the call."""
+    """The awaitable of a question or command. Using it as a value, without `await`, is refused."""
 
     def __init__(
         self, asker: Asker, ask: Callable[[], Coroutine[Any, Any, Any]], mistake: str
@@ -274,17 +295,18 @@ class _Unawaited(Coroutine[Any, Any, Any]):
 
 
 def _is_never_awaited(caller: FrameType) -> bool:
-    """Tell whether the code in `caller` drops or tests what its present call returns.
+    """Tell from its bytecode whether `caller` discards or tests the result of its current call.
 
-    No object can notice `answer is None`, and the function would act on it before it fails.
-    What is returned or passed on, as to `asyncio.gather`, may still be awaited.
+    No object can intercept `answer is None`, so the function would act on that test before the call
+    fails. A result that is returned or passed on, as to `asyncio.gather`, may still be awaited.
     """
     code = dis.get_instructions(caller.f_code)
     steps = [i for i in code if i.offset > caller.f_lasti and i.opname != "EXTENDED_ARG"]
     if not steps:
         return False
     if steps[0].opname == "RETURN_VALUE":
-        if caller.f_code.co_flags & CO_COROUTINE:  # whoever awaits that would get the question
+        # Awaiting this caller would give the question, and not its answer.
+        if caller.f_code.co_flags & CO_COROUTINE:
             return True
         return caller.f_back is not None and _is_never_awaited(caller.f_back)
     if steps[0].opname.startswith("STORE_"):
@@ -303,7 +325,7 @@ def _is_only_tested(variable: str, steps: list[dis.Instruction]) -> bool:
 
 
 def _names_in(step: dis.Instruction) -> tuple[str, ...]:
-    """Newer versions have one instruction store or load two variables."""
+    """List an instruction's variables. In newer Pythons, one instruction can store or load two."""
     return step.argval if isinstance(step.argval, tuple) else (step.argval,)
 
 

@@ -1,4 +1,4 @@
-"""The client's side of a call's questions: putting them, and bringing back the answers.
+"""The client's side of a call's questions: sending them, and bringing back the answers.
 
 A handshake client is asked while its request stays open. A stateless one gets the result
 `input_required`, and sends the request again with the answers and our `requestState`. That state
@@ -23,11 +23,11 @@ from mcpkit._protocol.jsonrpc import message_text
 from mcpkit._runtime.executor import SECONDS_TO_ANSWER, Run
 from mcpkit._runtime.pending import Pending, deliver, drive
 
-#: Starts the keys that mcpkit keeps among the answers, which a client cannot supply.
-OUR_OWN = "mcpkit/"
+#: The prefix of the keys that mcpkit keeps among the answers. A client cannot supply such a key.
+RESERVED_PREFIX = "mcpkit/"
 MAX_ROUNDS = 100
 _MAX_WASTED_ROUNDS = 2
-_ROUNDS = f"{OUR_OWN}rounds"
+_ROUNDS = f"{RESERVED_PREFIX}rounds"
 _NOTHING_RAN = "Nothing more ran; start the call again."
 _TOO_MANY = "Too many questions are waiting for an answer (max_pending)."
 
@@ -35,7 +35,7 @@ Attempt = Callable[["Conversation"], Coroutine[Any, Any, JSON]]
 
 
 class Unanswered(BaseException):
-    """Unwinds a function that will run again with the answers. `except Exception` lets it pass."""
+    """Raised to end a run that will be repeated with the answers. `except Exception` misses it."""
 
     def __init__(self, questions: JSON) -> None:
         self.questions = questions
@@ -58,33 +58,34 @@ class Pause(Pending):
 
 
 class Conversation:
-    """The questions of one call, over all its runs and, while it is paused, all its requests.
+    """The questions and answers of one call, across its replays and the requests that resume it.
 
-    Its answers are JSON, so they can travel in a signed state or in a task's record. One that is
-    made outside `with_answers` has nobody to put its questions.
+    The answers are JSON, so they can travel in a signed state or in a task's record. A conversation
+    that is made outside `with_answers` cannot ask questions.
     """
 
     _dispatcher: Dispatcher | None = None
     _has_paused = False
 
     def __init__(self, exchange: Exchange, replays: bool = False) -> None:
-        #: The request that the function runs for, and the latest, which carries what it sends.
+        #: The request that started the function, and the latest request, which carries its
+        #: messages.
         self.first = self.latest = exchange
         self.request, self.replays = exchange.view, replays
         self.variables = exchange.variables = exchange.variables or copy_context()
-        #: By the key of their question. The values of `ctx.once` are among them.
+        #: The answers, by the key of their question. The values of `ctx.once` are kept here too.
         self.answers: JSON = {}
         self.answers_used: set[str] = set()
         self._pauses: deque[Pause] = deque()
-        #: That of the attempt which is under way.
+        #: The outcome of the attempt that is under way.
         self._outcome: Pending | None = None
         self._news = Pending()
-        #: While a stateless client has been sent away with a question: settled when that is over.
+        #: Unsettled while the call is paused until a stateless client comes back with an answer.
         self._parked = Pending()
 
     @property
     def may_have_acted(self) -> bool:
-        """Whether some code of the call has run before its present run."""
+        """Tell whether any of the call's code has run before the current run."""
         return _ROUNDS in self.answers if self.replays else self._has_paused
 
     @property
@@ -97,7 +98,7 @@ class Conversation:
             self.first.params["inputResponses"] = self.answers
 
     def add(self, pause: Pause) -> None:
-        """Take the questions of a function that is about to wait for their answers."""
+        """Queue the questions of a function that is about to pause, or stop it if it cannot."""
         run, cause = pause.run, self.latest.channel.cannot_pause
         if self._dispatcher is None:
             run.stop(ToolError("Only a tool, a resource or a prompt can ask a question."))
@@ -123,7 +124,7 @@ class Conversation:
                 pause.run.fail(error)
 
     async def _follow(self, dispatcher: Dispatcher, attempt: Attempt) -> JSON:
-        """Start an attempt unless one has paused, and put its questions until it has a result."""
+        """Start an attempt, or continue a paused one, and send its questions until it is done."""
         exchange, self._dispatcher = self.latest, dispatcher
         if (outcome := self._outcome) is None:
             outcome = self._outcome = Pending()
@@ -146,7 +147,7 @@ class Conversation:
             raise
 
     async def _put(self, dispatcher: Dispatcher, pause: Pause) -> JSON | None:
-        """Get a pause its answers, or give the result that asks a stateless client for them."""
+        """Get the answers for a pause. For a stateless client, return `input_required` instead."""
         exchange, timeout = self.latest, dispatcher.settings.question_timeout
         try:
             missing = {key: q for key, q in pause.questions.items() if key not in self.answers}
@@ -162,7 +163,7 @@ class Conversation:
         return None
 
     def _park(self, dispatcher: Dispatcher, pause: Pause, questions: JSON) -> JSON:
-        """Keep the paused call, counted and with a deadline, until the client comes back."""
+        """Keep a paused call until the client returns. It counts as pending, and can time out."""
         runtime, timeout = self.latest.runtime, dispatcher.settings.question_timeout
         admission, handle = runtime.admission, os.urandom(16).hex()
         state = {"id": handle, "paused_in": runtime.id}
@@ -194,7 +195,7 @@ class Conversation:
             self.keep(key, given[key])
 
     def _count_round(self, keys: list[str]) -> None:
-        """Stop a replay that gets nowhere: one that no longer wants the answers it is brought."""
+        """Count a replay. Give up after too many, or if the function keeps ignoring its answers."""
         last = self.answers.get(_ROUNDS, {"rounds": 0, "wasted": 0, "keys": []})
         brought = self.answers.keys() & last["keys"]
         wasted = last["wasted"] + 1 if brought and brought.isdisjoint(self.answers_used) else 0
@@ -217,11 +218,13 @@ async def with_answers(
     replays: bool,
     confirms: bool = False,
 ) -> JSON:
-    """Run `attempt`, or go on with one that has paused, until it has no question left.
+    """Run `attempt`, or resume a paused one, until it has no question left.
 
-    With `confirms`, a state is good only once under replay too, since it holds a yes.
+    With `confirms`, a `requestState` works only once even under replay, as it holds a confirmation.
     """
-    conversation = _take_up(dispatcher, exchange, replays, is_good_once=confirms or not replays)
+    conversation = _resume_or_start(
+        dispatcher, exchange, replays, is_good_once=confirms or not replays
+    )
     while True:
         try:
             return await conversation._follow(dispatcher, attempt)
@@ -233,16 +236,17 @@ async def with_answers(
         if not exchange.revision.handshake:
             state = {"id": os.urandom(16).hex(), "answers": answers}
             result = _input_required(dispatcher, exchange, questions, state)
-            # A plugin may resume it days later and elsewhere, when the signed state is of no use.
+            # A plugin may resume the call days later in another process, where the signed state is
+            # no longer valid. So a plugin gets the answers as well.
             return result if exchange.channel.from_client else {**result, "inputResponses": answers}
         for key, question in questions.items():
             answers[key] = await _ask_live(exchange, question, timeout, Pending())
 
 
-def _take_up(
+def _resume_or_start(
     dispatcher: Dispatcher, exchange: Exchange, replays: bool, is_good_once: bool
 ) -> Conversation:
-    """Find the conversation that a request goes on with, or begin one with its answers so far."""
+    """Find the conversation that a request resumes, or start one with the answers it brings."""
     params = exchange.params
     if exchange.revision.handshake or params.keys().isdisjoint(("requestState", "inputResponses")):
         return Conversation(exchange, replays)
@@ -266,7 +270,8 @@ def _take_up(
         given = {
             key: given[key] for key in earlier.get(_ROUNDS, {}).get("keys", ()) if key in given
         }
-    # Written back, so that an interceptor which defers the call has all of them.
+    # Write the answers back to the params, so that an interceptor which defers the call has them
+    # all.
     conversation.answers = params["inputResponses"] = {**given, **earlier}
     return conversation
 
@@ -280,7 +285,7 @@ def _given_answers(exchange: Exchange) -> JSON:
     except ValueError:  # such as 1e999, which could not be kept in the next state
         raise ProtocolError(INVALID_PARAMS, "inputResponses has a number out of range") from None
     if exchange.channel.from_client:
-        return {key: answer for key, answer in given.items() if not key.startswith(OUR_OWN)}
+        return {key: answer for key, answer in given.items() if not key.startswith(RESERVED_PREFIX)}
     return given
 
 
@@ -305,7 +310,7 @@ def _bad_state(reason: str) -> ProtocolError:
 
 
 def _binding(exchange: Exchange) -> list[Any]:
-    """List what a `requestState` is good for, and no more."""
+    """List what a `requestState` is signed for: one method, target, set of arguments and caller."""
     params, principal = exchange.params, exchange.principal
     target = params.get("uri" if exchange.method == "resources/read" else "name")
     subject = principal and principal.subject
@@ -325,7 +330,7 @@ def _no_answer_within(timeout: float) -> ToolError:
 
 
 async def _ask_live(exchange: Exchange, question: JSON, timeout: float, over: Pending) -> Any:
-    """Send the client a request. However the wait ends, nothing of it stays behind."""
+    """Send a handshake client a question and await the answer. Clean up however the wait ends."""
     waiting, channel = exchange.session.questions, exchange.channel
     if channel.cannot_ask:
         raise ToolError(f"The client cannot be asked a question: {channel.cannot_ask}")

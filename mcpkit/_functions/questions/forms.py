@@ -1,4 +1,4 @@
-"""From a type to the form that asks a user for a value of it."""
+"""Elicitation forms: the schema that asks a user for a value of a type, and reading the answer."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a function can ask, and how its answer is read."""
+"""`Question`: what a function can ask the client, and how each answer is read."""
 
 from __future__ import annotations
 
@@ -30,19 +30,22 @@ class Question:
 
     @classmethod
     def confirm(cls, text: str) -> Question:
-        """Whether the user agrees."""
+        """Make a question that asks the user to confirm `text`. The answer is True or False."""
         params = {"message": text, "requestedSchema": {"type": "object", "properties": {}}}
         return cls._of(ELICIT, lambda _: (params, _is_accepted))
 
     @classmethod
     def _action(cls, text: str) -> Question:
-        """As `confirm`, but it gives "accept", "decline" or "cancel"."""
+        """Make a question like `confirm`, whose answer is "accept", "decline" or "cancel"."""
         params = {"message": text, "requestedSchema": {"type": "object", "properties": {}}}
         return cls._of(ELICIT, lambda _: (params, _action_of))
 
     @classmethod
     def elicit(cls, text: str, type: Any = str, *, url: str | None = None) -> Question:
-        """A value of `type` from the user, or True once they agree to open `url`; else None."""
+        """Make a question that asks the user for a value of `type`, or to open `url`.
+
+        The answer is the value, or True if they agree to open `url`. If they refuse, it is None.
+        """
         if url is not None:
             params = {"mode": "url", "message": text, "url": url}
             return cls._of(ELICIT, lambda _: (params, lambda reply: _is_accepted(reply) or None))
@@ -64,7 +67,7 @@ class Question:
         max_tokens: int = 1000,
         temperature: float | None = None,
     ) -> Question:
-        """What the client's model replies."""
+        """Make a question for the client's model. The answer is the text of its reply."""
         params = without_none(
             messages=messages_of(messages),
             maxTokens=max_tokens,
@@ -77,7 +80,7 @@ class Question:
 
     @classmethod
     def list_roots(cls) -> Question:
-        """The client's folders."""
+        """Make a question that asks the client for its roots (folders)."""
         return cls._of(LIST_ROOTS, lambda _: ({}, _roots))
 
 
