@@ -362,7 +362,10 @@ class Client:
             {"jsonrpc": "2.0", **message}, default=lambda value: plain(value, ConversionState())
         )
         channel: InProcessChannel = InProcessChannel(
-            runtime, runtime.admission, self._principal, lambda m: self._hear(m, channel.result)
+            runtime,
+            runtime.admission,
+            self._principal,
+            lambda m: self._on_message(m, channel.result),
         )
         channel.stays_open = True
         try:
@@ -373,7 +376,7 @@ class Client:
             service.receive(parsed, self._session, channel)
         return channel.result
 
-    def _hear(self, message: JSON, result: Pending) -> None:
+    def _on_message(self, message: JSON, result: Pending) -> None:
         if "id" in message:
             drive(self._answer_live(message, result))
         elif message["method"] == "notifications/subscriptions/acknowledged":

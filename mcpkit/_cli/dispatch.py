@@ -114,7 +114,7 @@ def _set_up(options: Namespace, servers: list[Server], step: str) -> Server:
         from mcpkit._functions.settings import from_flags
 
         from_flags.update(options.settings)
-    service.does_without_settings |= step in _INSPECTING
+    service.allows_missing_settings |= step in _INSPECTING
     service.read_settings_ahead()
     return server
 

@@ -40,7 +40,7 @@ def combined(servers: list[Server], targets: list[str], options: Namespace | Non
         apply_flags(service, options, is_complete=True)
     service.is_configured = True
     if path := os.environ.pop(TRIAL, None):
-        service.does_without_settings = True
+        service.allows_missing_settings = True
         _describe(service, path)
         service.start_checks.append(lambda: _describe(service, path))
     return server

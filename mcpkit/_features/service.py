@@ -95,7 +95,7 @@ class Service(Dispatcher):
         self.is_configured = False
         #: Whether a command only inspects the server, and may skip lifespans that lack their
         #: settings.
-        self.does_without_settings = False
+        self.allows_missing_settings = False
         self._settings_read: dict[type, Any] = {}
         #: Functions that list the files which a bundle must hold.
         self.file_listers: list[Callable[[], Iterable[str | os.PathLike[str]]]] = []
@@ -232,7 +232,7 @@ class Service(Dispatcher):
             try:
                 values[cls] = read(cls)
             except MissingSettings:
-                if not self.does_without_settings:
+                if not self.allows_missing_settings:
                     raise
         return values
 
@@ -281,7 +281,7 @@ class Service(Dispatcher):
             from mcpkit._functions.dependencies import Injector
 
             lacks_settings = not runtime.shared.keys() >= {*lifespan.function.settings}
-            if lacks_settings and cast(Service, runtime.service).does_without_settings:
+            if lacks_settings and cast(Service, runtime.service).allows_missing_settings:
                 name = lifespan.function.signature.name
                 announce(f"skipped the lifespan {name}, whose settings are missing")
             else:

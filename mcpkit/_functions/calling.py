@@ -164,7 +164,9 @@ class _Around:
     def __enter__(self) -> None:
         try:
             for around in self._arounds:
-                generator = around.signature.function(*[self._context] * len(around.injected))
+                given: JSON = dict.fromkeys(around.injected, self._context)
+                leading = around.bind(given) if around.needs_binding else ()
+                generator = around.signature.function(*leading, **given)
                 if self._run.call(next, generator, self) is self:
                     raise RuntimeError(f"{around.signature.name} returned before its yield")
                 self._begun.append(generator)

@@ -95,7 +95,7 @@ def test_it_may_take_the_context_and_ask(protocol):
     server.tool(lambda: runs.append(1), name="act")
 
     @server.around
-    def ask(ctx: Context):
+    def ask(*, ctx: Context):
         ctx.info(ctx.request.component.name)
         if not ctx.confirm("Go on?"):
             raise ToolError("No.")

@@ -22,7 +22,7 @@ from mcpkit.testing import Client
 class _Terminal(Client):
     """The test client, made to print progress and log messages as they come."""
 
-    def _hear(self, message: JSON, result: Pending) -> None:
+    def _on_message(self, message: JSON, result: Pending) -> None:
         params = message.get("params", {})
         if message["method"] == "notifications/progress":
             total = f"/{params['total']:.15g}" if "total" in params else ""
