@@ -1,1 +1,1 @@
-"""What every layer shares: exceptions, strict JSON and logging."""
+"""The basics that every layer shares: exceptions, JSON, logging, secrets and the environment."""

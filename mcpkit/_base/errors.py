@@ -1,4 +1,4 @@
-"""The exceptions that every layer shares."""
+"""The exceptions and JSON-RPC error codes that every layer shares, and a check for extras."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class UnresolvedName(DefinitionError):
 
 
 class LeftOut(DefinitionError):
-    """A hint asks to be left out of the schema. That is a mistake only where it is needed."""
+    """A hint asks to be left out of the schema. This is an error only if the value is required."""
 
 
 class MissingScopes(ProtocolError):
@@ -52,11 +52,11 @@ class MissingScopes(ProtocolError):
 
 
 class Cancelled(BaseException):
-    """Nobody waits for this request any more."""
+    """The request was cancelled, so nobody waits for its result any more."""
 
 
 def require_extra(extra: str, module: str, package: str | None = None) -> None:
-    """Say in one line what to install, if an optional dependency is missing."""
+    """Raise an error that says what to install, if an optional dependency is missing."""
     from importlib.util import find_spec
 
     if find_spec(module) is None:

@@ -28,7 +28,7 @@ _decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def _encoder(ensure_ascii: bool) -> Callable[[Any], str]:
-    """Compact JSON. `JSONEncoder.encode` would build this C encoder anew for every value."""
+    """Build a compact JSON encoder once. `JSONEncoder.encode` rebuilds its C encoder each call."""
     plain = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=ensure_ascii)
     make = getattr(json.encoder, "c_make_encoder", None)
     if make is None:
@@ -43,9 +43,10 @@ encode_readable = _encoder(ensure_ascii=False)
 
 
 def encode_table(columns: dict[str, list[Any]]) -> str:
-    """Give what `encode_readable` gives for a table's rows, in half its time.
+    """Encode columns as a JSON array of row objects, in half the time of `encode_readable`.
 
-    That would write each key anew for each row. All the values in a column must be of one type.
+    `encode_readable` gives the same text, but encodes each key again for each row. All the values
+    in a column must be of one type.
     """
     quote = json.encoder.encode_basestring
     count = len(next(iter(columns.values())))
@@ -60,7 +61,7 @@ def encode_table(columns: dict[str, list[Any]]) -> str:
 
 def decode(text: str, max_depth: int = MAX_DEPTH) -> Any:
     try:
-        # What `decode` does, without its two searches for white space.
+        # This is `JSONDecoder.decode`, without its two searches for white space.
         text = text.strip(" \t\r\n")
         value, end = _decoder.raw_decode(text)
         if end < len(text):
@@ -74,7 +75,10 @@ def decode(text: str, max_depth: int = MAX_DEPTH) -> Any:
 
 
 def _may_be_deeper(text: str, limit: int) -> bool:
-    """Cheaper than a walk: a bracket can add a level unless it follows a sibling."""
+    """Tell whether JSON text could be nested beyond `limit`, more cheaply than by walking it.
+
+    Each opening bracket can add a level, unless it follows a sibling object.
+    """
     levels = text.count("[") + text.count("{")
     for sibling in ("},{", "}, {"):
         if levels > limit:
@@ -97,7 +101,7 @@ def _is_deeper(value: Any, limit: int) -> bool:
 
 
 def rounded_numbers(message: bytes) -> set[float]:
-    """Give the floats that stand for numbers in a message, and have lost digits of them."""
+    """Find the numbers in a message that lose digits when parsed, and return them as floats."""
     from decimal import Decimal
 
     numbers = re.findall(rb"(?<![\d.])\d+(?:\.\d+)?(?:[eE][+-]?\d{1,4})?", message)

@@ -1,8 +1,8 @@
 """mcpkit's own messages. They go to the logger `mcpkit`, or to stderr if nothing handles that.
 
-A handler can block for ever, as one does on a stderr that nobody reads. So records wait in a
-bounded queue, and handlers run on a thread of their own. `logging` is slow to import, and is
-left alone until there is a message.
+A handler can block for ever, for example on a stderr that nobody reads. So records wait in a
+bounded queue, and handlers run on a thread of their own. `logging` is slow to import, so it is not
+imported until there is a message.
 """
 
 from __future__ import annotations
@@ -34,7 +34,8 @@ _MAX_BACKLOG = 1024
 def log(message: str, error: BaseException | None = None) -> None:
     """Log a warning or, with the exception that caused it, an error."""
     logger, level = _logger(LOGGER), WARNING if error is None else ERROR
-    # `dictConfig` and `fileConfig` disable existing loggers in passing. Then stderr stands in.
+    # `dictConfig` and `fileConfig` disable existing loggers as a side effect. A disabled logger's
+    # records go to stderr instead.
     if logger.isEnabledFor(level) or (logger.disabled and level >= logger.level):
         log_record(logger, _record(logger, level, message, error))
 
@@ -45,14 +46,14 @@ def log_debug(message: str) -> None:
 
 
 def announce(message: str, error: BaseException | None = None, level: int = INFO) -> None:
-    """Log a word on starting or stopping. Whoever ran the command sees it on stderr as well."""
+    """Log a message about starting or stopping, and make sure that it also shows on stderr."""
     logger = _logger(LOGGER)
     if level >= logger.level:
         log_record(logger, _record(logger, level, message, error), on_stderr=True)
 
 
 def wants_access_log() -> bool:
-    """Tell whether the access log is on: its logger needs a level, as `--access-log` gives it."""
+    """Tell whether the access log is on. Its logger needs its own level, as `--access-log` sets."""
     root = getattr(sys.modules.get("logging"), "root", None)
     logger = root and root.manager.loggerDict.get(ACCESS_LOGGER)
     return 0 < getattr(logger, "level", 0) <= INFO
@@ -69,12 +70,12 @@ def log_access(line: str, fields: dict[str, object]) -> None:
 
 def log_record(logger: Logger, record: LogRecord, on_stderr: bool = False) -> None:
     """Queue a record for a logger's handlers. If the queue is full, wait unless they are stuck."""
-    # With the sender's context variables, where filters look for a request or trace id.
+    # The sender's context variables go along, as filters look there for a request or trace id.
     _writer.put((logger, record, on_stderr, copy_context()))
 
 
 def flush_log() -> bool:
-    """Wait until all is written. Give False if a handler is stuck."""
+    """Wait until every queued record is written. Return False if a handler is stuck."""
     return _writer.flush()
 
 
@@ -82,7 +83,7 @@ def print_at_once() -> None:
     """Stop Python from holding back what is printed to a file or a pipe, as in a container."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
-        with suppress(OSError):  # it ends by seeking, if the descriptor was a file's at the start
+        with suppress(OSError):  # `reconfigure` ends with a seek, if stdout began as a file
             sys.stdout.reconfigure(errors="backslashreplace")
 
 
@@ -97,7 +98,7 @@ def _record(logger: Logger, level: int, message: str, error: BaseException | Non
     if error is not None:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDER):
-            frames = frames.tb_next  # the user's code is what there is to read
+            frames = frames.tb_next  # start the traceback at the user's code
         exc_info = (type(error), error, frames or error.__traceback__)
     sender = sys._getframe(2)
     file, function = sender.f_code.co_filename, sender.f_code.co_name
@@ -128,7 +129,7 @@ def _emit(logger: Logger, record: LogRecord, on_stderr: bool) -> None:
         record.msg = _encodable(record.msg) if isinstance(record.msg, str) else record.msg
         if (text := _traceback_text(record)) and _encodable(text) != text:
             record.exc_text = _encodable(text)
-        with suppress(Exception):  # if a filter or a handler raises, stderr stands in
+        with suppress(Exception):  # if a filter or a handler raises, write to stderr instead
             logger.handle(record)
             shown = (h.level <= record.levelno and _is_on_stderr(h) for h in handlers)
             if not on_stderr or any(shown):
@@ -156,14 +157,14 @@ def _is_on_stderr(handler: Handler) -> bool:
 
 
 class _Writer:
-    """Emits records in order, on a thread that lives only while there are some."""
+    """A queue of records, emitted in order by a thread that lives only while there are some."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         """Start afresh: a forked child has neither the parent's thread nor use for its backlog."""
-        #: Each stays here until it has been emitted.
+        #: A record stays in the backlog until it has been emitted.
         self._backlog: deque[tuple[Logger, LogRecord, bool, Context]] = deque()
         self._changed = threading.Condition()
         self._has_thread = False
@@ -179,7 +180,8 @@ class _Writer:
             self._backlog.append(entry)
             self._changed.notify_all()
             if not self._has_thread:
-                with suppress(RuntimeError):  # the record waits, and the next one tries again
+                # The record stays queued, and the next `put` tries again.
+                with suppress(RuntimeError):
                     threading.Thread(target=self._drain, name="mcpkit-log", daemon=True).start()
                     self._has_thread = True
 

@@ -1,4 +1,4 @@
-"""Keeping the environment's secrets out of what a model is shown. Imported on first need."""
+"""Hiding secrets and URL credentials in errors, logs and traces. Imported on first need."""
 
 from __future__ import annotations
 
@@ -14,32 +14,33 @@ _MIN_LENGTH, _MIN_DECLARED_LENGTH = 8, 3
 #: Each `Secret` that exists, by its id.
 declared: WeakValueDictionary[int, str] = WeakValueDictionary()
 _IN_HTML = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"}
-#: The short words need a mark ahead of them, as PWD is a folder and BYPASS a switch.
+#: The short words count only after a separator, as PWD is a folder and BYPASS a switch.
 _SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION"
     r"|[_.-](PASS|PWD|PW|PAT|AUTH|DSN|JWT|BEARER))S?[_-]?\d*$",
     re.IGNORECASE,
 )
 _PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:(\S+)@")
-#: Up to the host's `@`. A password may hold a slash that nobody has encoded, but is no port.
+#: A URL's user part, up to the `@` before the host. A password may hold an unencoded slash, but a
+#: port number must not be taken for a password.
 _USER_PART = re.compile(r"^(?:[^/?#]*|[^/?#:@]*:(?!\d*[/?#])(?:[^?#]*|[^/]*))@")
 
 
 def hide_secrets(text: str) -> str:
-    """Replace the value of each secret variable, however it is encoded."""
+    """Replace each `Secret` and each secret variable's value in a text, however it is encoded."""
     pattern = _pattern_for(secret_values())
     if pattern is None:
         return text
     pieces = re.split(r"(\.\.\.|\u2026)", pattern.sub(HIDDEN, text))
     for value in secret_values() if len(pieces) > 1 else ():
         for gap in range(1, len(pieces), 2):  # where a library has shortened a long value
-            pieces[gap - 1] = _without_start(pieces[gap - 1], value)
-            pieces[gap + 1] = _without_start(pieces[gap + 1][::-1], value[::-1])[::-1]
+            pieces[gap - 1] = _hide_partial_secret(pieces[gap - 1], value)
+            pieces[gap + 1] = _hide_partial_secret(pieces[gap + 1][::-1], value[::-1])[::-1]
     return "".join(pieces)
 
 
-def _without_start(text: str, value: str) -> str:
-    """Hide the start of `value`, if `text` ends with that."""
+def _hide_partial_secret(text: str, value: str) -> str:
+    """Hide the end of `text`, if it is the first part of the secret `value`."""
     at = text.find(value[:_MIN_LENGTH], max(0, len(text) - len(value)))
     return text[:at] + HIDDEN if at >= 0 and value.startswith(text[at:]) else text
 
@@ -54,9 +55,9 @@ def hide_secrets_in(value: Any) -> Any:
 
 
 def hide_url_credentials(text: str) -> str:
-    """Replace each URL's user part and query values. Libraries also quote a bare path and query."""
+    """Hide each URL's user part and query values, also in a bare path, which libraries quote."""
     lines = re.sub(r"\S+", lambda word: _without_credentials(word[0]), text).split("\n")
-    for number, line in enumerate(lines):  # a query goes on after a space that was not encoded
+    for number, line in enumerate(lines):  # a query may continue past an unencoded space
         start, mark, rest = line.partition(f"={HIDDEN} ")
         lines[number] = start + mark + re.sub(r"(&[\w.-]{1,99}=)[^&\s'\"]+", rf"\1{HIDDEN}", rest)
     return "\n".join(lines)
@@ -94,10 +95,10 @@ def _pattern_for(values: frozenset[str]) -> re.Pattern[str] | None:
     for value in sorted(values, key=len, reverse=True):
         data = os.fsencode(value)
         forms.append("".join(map(_spellings, value)))
-        if len(value) < _MIN_LENGTH:  # its encoded forms would be found everywhere
+        if len(value) < _MIN_LENGTH:  # a short value's encoded forms would match everywhere
             continue
         forms.append(f"(?i:{data.hex()})")
-        for shift in range(3):  # as in Basic auth, where a name of any length stands ahead of it
+        for shift in range(3):  # in Basic auth, a name of any length shifts the base64
             encoded = b2a_base64(bytes(shift) + data).decode()
             own = encoded[(shift * 4 + 2) // 3 : (shift + len(data)) * 4 // 3]
             forms.append(own.replace("/", "(?:/|_|%2[Ff])").replace("+", r"(?:\+|-|%2[Bb])"))

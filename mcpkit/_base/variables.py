@@ -1,4 +1,4 @@
-"""Reading an environment variable as people really set it."""
+"""Reading environment variables leniently: stray quotes, and the usual words for on and off."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ SWITCHES = {
 
 
 def text_of_variable(name: str) -> str:
-    """Give its value, without the quotes, line end or byte order mark of a `.env` file."""
+    """Read a variable, without the quotes, line end or byte order mark of a `.env` file."""
     return unquoted(os.environ.get(name) or os.environ.get(f"\ufeff{name}", ""))
 
 

@@ -24,7 +24,7 @@ def write_line(
 
 
 def _word(value: object) -> str:
-    """Quoted and escaped unless it is plain, so that no name can forge a field or a line."""
+    """Format a value, quoted and escaped unless plain, so no name can forge a field or a line."""
     if value is None:
         return "-"
     text = str(value)
@@ -32,7 +32,7 @@ def _word(value: object) -> str:
 
 
 class AccessEntry:
-    """Follows one request, and writes its line when it ends."""
+    """One request's line in the access log, which is written when the request ends."""
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange, self._began = exchange, perf_counter()
@@ -53,9 +53,9 @@ class AccessEntry:
         write_line(exchange.method, self._target(), subject, outcome, self._began)
 
     def _target(self) -> str | None:
-        """A resource goes by its template, since the URI that was asked for holds arguments."""
+        """Name the request's target. A resource goes by its template, as a URI holds arguments."""
         exchange = self._exchange
-        if not hasattr(exchange, "client"):  # its params could not be read
+        if not hasattr(exchange, "client"):  # the request's params could not be read
             return None
         if found := exchange.service.catalogue.target_of(exchange.view, filtered=False):
             return found.key

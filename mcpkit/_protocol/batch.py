@@ -1,4 +1,4 @@
-"""A JSON-RPC batch, which one revision allows."""
+"""A JSON-RPC batch, which only revision 2025-03-26 allows."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Batch(Channel):
         self._channel, self._size, self._unfinished = channel, size, size
         self._replies: list[str] = []
         self._lock = threading.Lock()
-        self.admission.hold(size - 1)  # the transport has counted it as one
+        self.admission.hold(size - 1)  # the transport counted the batch as one message
 
     def queue(self, text: str) -> None:
         self._channel.queue(text)

@@ -38,7 +38,8 @@ LARGE_RESULT = 100_000
 class Method:
     """A protocol method. Its handler takes the dispatcher and the exchange, and gives the result.
 
-    `handshake` limits it to one era. `named_by` is the param that the header `Mcp-Name` mirrors.
+    `handshake` limits the method to revisions with a handshake (True) or to stateless ones (False).
+    `named_by` is the param that the header `Mcp-Name` mirrors.
     """
 
     def __init__(
@@ -52,11 +53,11 @@ class Method:
         self.named_by, self.cacheable = named_by, cacheable
 
     async def before_middleware(self, dispatcher: Any, exchange: Exchange) -> None:
-        """Find out what middleware should know of a request, if that takes waiting."""
+        """Look up what middleware should know of a request, where the lookup has to be awaited."""
 
 
 class Dispatcher:
-    """Gives each request exactly one reply. Which methods there are is up to the features."""
+    """The router that gives each request exactly one reply. The features supply the methods."""
 
     config: SchemaConfig
     catalogue: Directory
@@ -66,7 +67,7 @@ class Dispatcher:
         self.middleware = MiddlewareChain(self._route)
 
     def on_large_reply(self, exchange: Exchange, result: JSON) -> None:
-        """Called for a reply of more than `LARGE_RESULT` characters."""
+        """React to a reply of more than `LARGE_RESULT` characters. A subclass overrides this."""
 
     def receive(self, message: Any, session: Session, channel: Channel) -> None:
         """Handle one parsed message. This returns as soon as a request has to wait."""
@@ -95,7 +96,7 @@ class Dispatcher:
             self.receive(None if type(message) is list else message, session, batch)
 
     async def _serve(self, exchange: Exchange) -> None:
-        """Whatever fails in here is this request's alone. That includes encoding the reply."""
+        """Serve one request and reply. Any failure, even in encoding, affects only this request."""
         failure, from_client = None, exchange.channel.from_client
         entry = AccessEntry(exchange) if exchange.runtime.logs_access and from_client else None
         chain = self.middleware

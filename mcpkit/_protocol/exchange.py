@@ -1,4 +1,4 @@
-"""One request on its way to its one reply, and the channel that carries the reply."""
+"""One request in progress, the channel that carries its reply, and its progress reports."""
 
 from __future__ import annotations
 
@@ -26,22 +26,22 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 SOURCE: Any = object()
 _WITH_ARGUMENTS = ("tools/call", "prompts/get")
 
-#: The request that a function or middleware runs for. `Server.submit` finds its caller by it.
+#: The request that a function or middleware runs for. `Server.submit` finds its caller here.
 current_exchange: ContextVar[Exchange | None] = ContextVar("current_exchange", default=None)
 
 
 class ClientLeft(ToolError):
-    """The request waited for a client that will say no more."""
+    """The request waited for a client that will send no more messages."""
 
     def __str__(self) -> str:
         return "The client left before it answered."
 
 
 class Channel:
-    """How a message came, and the way back. Each transport has its own; any thread may call it."""
+    """A transport's side of a message: where it came from, and how to reply. Thread-safe."""
 
     runtime: ServerRuntime
-    #: Where the message is counted. The transport has counted it, and lets go after the reply.
+    #: The count of held messages. The transport adds the message, and releases it after the reply.
     admission: Admission
     #: Whether the caller is not trusted as the local user is.
     is_remote = False
@@ -52,19 +52,19 @@ class Channel:
     cannot_ask: str | None = None
     #: Why a function cannot be kept waiting for this client's answer, if it cannot.
     cannot_pause: str | None = None
-    #: Whether it stays open after the reply, and so can carry news of changes.
+    #: Whether the channel stays open after the reply, and so can carry change notifications.
     stays_open = False
     #: False for a request that was submitted from inside, and so skips the middleware.
     from_client = True
-    #: The client's request that it was submitted for, if there is one.
+    #: For a submitted request, the client's request that led to it, if there is one.
     caller: Request | None = None
 
     def queue(self, text: str) -> None:
-        """Put a message in line, ahead of the reply. It may not block, or run a user's code."""
+        """Queue a message, ahead of the reply. This must not block, or run a user's code."""
         raise NotImplementedError
 
     def flush(self) -> None:
-        """Send what is in line. No lock is held."""
+        """Send the queued messages. The caller holds no lock."""
         raise NotImplementedError
 
     def send(self, text: str) -> None:
@@ -72,11 +72,11 @@ class Channel:
         self.flush()
 
     def finish(self, reply: str | None, error: ProtocolError | None = None) -> None:
-        """Called once for each incoming message, with its reply if it has one."""
+        """End an incoming message, with its reply if it has one. Called once for each message."""
         raise NotImplementedError
 
     def new_request(self, service: Offering, client: ClientInfo) -> Request:
-        """A `Request` with all that the channel knows. The rest is for the caller to fill in."""
+        """Build a `Request` with all that the channel knows. The caller fills in the rest."""
         request = Request()
         request.client, request.principal, request.state = client, self.principal, {}
         request.headers, request.address = dict(self.headers), self.address
@@ -85,14 +85,14 @@ class Channel:
         return request
 
     def check(self, exchange: Exchange) -> None:
-        """Refuse a request that disagrees with how it was carried."""
+        """Refuse a request that disagrees with its transport, such as with its HTTP headers."""
 
 
 class Exchange:
     """All that is known of a request, in one form for every revision.
 
-    A result, an error, a cancellation and a shutdown may race to end it: the first to call
-    `finish` wins. Users never hold it. They get its `view`.
+    A result, an error, a cancellation and a shutdown may race to end the request: the first to call
+    `finish` wins. Users never see an `Exchange`. They get its `view`, a `Request`.
     """
 
     revision = revisions.NEWEST_HANDSHAKE
@@ -100,18 +100,18 @@ class Exchange:
     client: ClientInfo
     is_cancelled = False
     progress: Progress | None = None
-    #: The context variables that its functions run with. A replay starts from another thread.
+    #: The context variables for the request's functions. A replay starts from another thread.
     variables: Context | None = None
-    #: What the middleware chain is settled through, if there is one.
+    #: The outcome of the middleware chain, if the request goes through middleware.
     middleware_outcome: Pending | None = None
-    #: The tool that a request of a plugin's method has turned out to be about.
+    #: For a plugin's method, the tool that the request has turned out to be about.
     tool: Served | None = None
-    #: A refusal that may be given only once its tool is known to exist for this caller.
+    #: An error to raise only once the tool is known to be visible to this caller.
     held_error: ProtocolError | None = None
     _view: Request | None = None
-    #: The state of its view, for a function that is still running after the reply.
+    #: The view's `state`, kept for a function that is still running after the reply.
     _state: dict[Any, Any] | None = None
-    #: Called once, just ahead of the reply, with its error if it is one.
+    #: Called once, just before the reply is sent, with the error if the reply is an error.
     on_finish: Callable[[ProtocolError | None], object] | None = None
     _is_finished = _has_client_left = False
     _on_client: Pending | None = None
@@ -125,10 +125,10 @@ class Exchange:
         self.id: str | int = int(message["id"]) if type(message["id"]) is float else message["id"]
         self.method: str = message["method"]
         self.params: JSON = message.get("params")  # type: ignore[assignment]
-        #: The bytes of its message, whose numbers may have more digits than a float keeps.
+        #: The message's raw bytes, whose numbers may have more digits than a float keeps.
         self.source: bytes = message.get(SOURCE, b"")
         self.headers, self.principal = channel.headers, channel.principal
-        #: What it is waiting for.
+        #: What the request is waiting for. A cancellation fails each of these steps.
         self.steps: list[Pending] = []
         self._lock = allocate_lock()
         session.requests[self] = None
@@ -137,7 +137,7 @@ class Exchange:
     # Reading the request
 
     def normalise(self) -> None:
-        """Check its params, and find out which revision it speaks."""
+        """Check the request's params, and find out which protocol revision it uses."""
         if self.params is None:
             self.params = {}
         params = self.params
@@ -178,11 +178,11 @@ class Exchange:
         revision = revision if revision.handshake else newest
         client = client_info(revision.date, params.get("capabilities"), params.get("clientInfo"))
         self.session.on_initialize(revision, client)
-        self.client = self.view.client = client  # filters judge the handshake's reply by it
+        self.client = self.view.client = client  # filters need it for the handshake's reply
         return revision
 
     def text(self, name: str) -> str:
-        """A param that must be a string."""
+        """Return a param that must be a string, or raise `ProtocolError`."""
         value = self.params.get(name)
         if type(value) is not str:
             raise ProtocolError(INVALID_PARAMS, f"{self.method} needs the string param {name!r}")
@@ -199,7 +199,7 @@ class Exchange:
         setting = self.runtime.service.settings.mask_errors
         return self.channel.is_remote if setting is None else setting
 
-    # What users see of it
+    # The request as users see it
 
     @property
     def view(self) -> Request:
@@ -247,7 +247,7 @@ class Exchange:
         if self.on_finish:
             self.on_finish(error)
         self._state = self._view.state if self._view else None
-        # These point back here, and a cycle would wait for the collector.
+        # These refer back to the exchange, and a cycle would wait for the garbage collector.
         self.progress = self.variables = self._view = self.on_finish = None
         del self.session.requests[self]
         if self.session.requests_by_id.get(self.id) is self:
@@ -257,7 +257,7 @@ class Exchange:
     # Waiting, and being cancelled
 
     async def wait(self, step: Pending, start: Callable[[], object] | None = None) -> Any:
-        """Wait in such a way that a cancellation ends the wait, or keeps `start` from running."""
+        """Call `start` and await `step`. A cancellation ends the wait, or skips `start`."""
         self.steps.append(step)
         if self.is_cancelled:
             step.fail(Cancelled())
@@ -335,10 +335,10 @@ _INTERVAL = 0.05
 
 
 class Progress:
-    """One request's reports: a few go at once, then one an interval, and always the last.
+    """One request's progress reports, throttled: a few at once, then one an interval, and the last.
 
-    `queue` puts a report in line, which keeps them in order. `flush` sends what is in line,
-    and is called outside the lock, since it may block or run a plugin's callback.
+    `queue` adds a report to the outgoing messages, which keeps reports in order. `flush` sends
+    them, and is called outside the lock, since it may block or run a plugin's callback.
     """
 
     def __init__(
@@ -357,7 +357,7 @@ class Progress:
         total = _plain(total) if total is not None and abs(total) < _INFINITY else None
         message = None if message is None else str(message)
         with self._lock:
-            if not self._highest < progress < _INFINITY:  # it must rise, also across replays
+            if not self._highest < progress < _INFINITY:  # progress must rise, across replays too
                 return
             self._highest = progress
             is_scheduled, self._held = self._held is not None, (progress, total, message)
@@ -365,7 +365,7 @@ class Progress:
                 return
             delay = self._next_at - monotonic() if self._sent >= _SENT_AT_ONCE else 0
         if delay > 0:
-            with suppress(RuntimeError):  # there is no thread to keep the time
+            with suppress(RuntimeError):  # the timer thread could not be started
                 self._timers.call_later(delay, self.send_held)
                 return
         self.send_held()

@@ -14,7 +14,7 @@ _MAX_TEXT = 4000
 
 
 def explain(error: BaseException, exchange: Exchange, subject: str) -> str:
-    """Log a failure, and word it for the client. A `ProtocolError` is raised on."""
+    """Log a failure, and word it for the client. A `ProtocolError` is re-raised instead."""
     while type(error).__name__.endswith("ExceptionGroup") and len(error.exceptions) == 1:  # type: ignore[attr-defined]
         error = error.exceptions[0]  # type: ignore[attr-defined]
     from mcpkit._base.secrets import hide_secrets, hide_secrets_in, hide_url_credentials
@@ -22,7 +22,7 @@ def explain(error: BaseException, exchange: Exchange, subject: str) -> str:
     if isinstance(error, ProtocolError):
         error.message, error.data = hide_secrets_in([error.message, error.data])
         raise error
-    # Those that middleware has set, such as a trace id, for the application's log filters.
+    # Log with the context variables that middleware has set, such as a trace id, for log filters.
     variables = copy_context() if exchange.variables is None else exchange.variables.copy()
     if isinstance(error, ToolError):
         if error.__cause__:
@@ -42,7 +42,7 @@ def explain(error: BaseException, exchange: Exchange, subject: str) -> str:
 
 
 def as_protocol_error(error: BaseException, exchange: Exchange) -> ProtocolError:
-    is_known = exchange.method in exchange.service.methods  # else it is the client's own text
+    is_known = exchange.method in exchange.service.methods  # else the name is untrusted text
     subject = exchange.method if is_known else json.dumps(exchange.method[:100])
     try:
         return ProtocolError(INTERNAL_ERROR, explain(error, exchange, subject))

@@ -18,7 +18,7 @@ from mcpkit._runtime.pending import Pending
 
 
 class InProcessChannel(Channel):
-    """Reads what the server writes as a client would, from its JSON text.
+    """A channel that parses the server's JSON text, as a client would.
 
     Messages reach `on_message` one at a time and in order, and then `result` is settled.
     """
@@ -34,7 +34,7 @@ class InProcessChannel(Channel):
         self.result = Pending()
         self._on_message = on_message
         self._deliveries: deque[tuple[Callable[[str], None], str]] = deque()
-        #: Never waited for: a thread that finds it taken leaves its message to the one delivering.
+        #: No thread waits for this lock. If it is taken, its holder delivers the new message too.
         self._delivering = threading.Lock()
         admission.hold()
 

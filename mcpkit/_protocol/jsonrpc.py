@@ -1,4 +1,4 @@
-"""JSON-RPC 2.0: ids, errors, and the messages that we begin, as ASCII text."""
+"""JSON-RPC 2.0: ids, errors, structured results, and the server's own messages as ASCII text."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SIMPLE_MEMBER = rb'\s*"\w+"\s*:\s*"[^"\\]*"\s*'
 
 
 class Unreadable(ProtocolError):
-    """A message that was not read. `id` is its request's, if that could be made out."""
+    """The error for a message that could not be read. `id` is the request's id, if it was found."""
 
     def __init__(self, code: int, message: str, id: str | int | None = None) -> None:
         super().__init__(code, message)
@@ -29,12 +29,12 @@ class StructuredResult(dict[str, Any]):
     encoded: str
 
     def editable(self) -> JSON:
-        """A copy that shares nothing with the function's own data."""
+        """Return a copy that shares nothing with the function's own data."""
         return {"content": self["content"], "structuredContent": json.loads(self.encoded)}
 
 
 def over_limit(reason: str, head: bytes, tail: bytes | None = None) -> Unreadable:
-    """A refusal, addressed to the request if its id stands ahead of or behind its params."""
+    """Build the error for a message over a limit, with its id if that is near either end."""
     found = re.match(rb"\W*\{(?:%s,)*\s*%s," % (_SIMPLE_MEMBER, _ID), head[:512]) or re.search(
         rb",\s*%s(?:,%s)*\}\s*$" % (_ID, _SIMPLE_MEMBER), (head if tail is None else tail)[-512:]
     )
@@ -50,7 +50,7 @@ def too_large(limit: int, head: bytes, tail: bytes = b"") -> Unreadable:
 
 
 def count_requests(message: Any) -> int:
-    """Tell how much room a message needs. Answers and notifications need none: they make room."""
+    """Count the requests in a message. Answers and notifications count as none: they make room."""
     items = message if type(message) is list else [message]
     params = message.get("params") if type(message) is dict else None
     if type(params) is dict and "requestState" in params:  # a stateless client's answer
@@ -59,7 +59,7 @@ def count_requests(message: Any) -> int:
 
 
 def is_id(value: Any) -> bool:
-    """To JSON Schema, and so to the protocol, 1.0 is an integer."""
+    """Tell whether a value is a valid id. JSON Schema, and so MCP, counts 1.0 as an integer."""
     return type(value) is int or type(value) is str or (type(value) is float and value.is_integer())
 
 
@@ -70,10 +70,10 @@ def error_text(id: Any, error: ProtocolError, null_id: bool = True) -> str:
 
 
 def message_text(method: str, params: JSON | None = None, id: str | None = None) -> str:
-    """A notification, or with `id` a request to the client."""
+    """Encode a notification or, with `id`, a request to the client."""
     return mend_surrogates(encode(without_none(jsonrpc="2.0", id=id, method=method, params=params)))
 
 
 def is_request_text(text: str) -> bool:
-    """Whether `message_text` wrote this as a request."""
+    """Tell whether `message_text` wrote this text as a request."""
     return text.startswith('{"jsonrpc":"2.0","id":')

@@ -21,20 +21,20 @@ T = TypeVar("T")
 
 
 class Layer(NamedTuple):
-    """One middleware, and the methods that it is for. None stands for all."""
+    """One middleware, and the methods that it applies to. `methods` is None for all methods."""
 
     function: Middleware
     methods: frozenset[str] | None
 
 
 class MiddlewareChain:
-    """A server's middleware, around `route`: the way from a request to its method's result."""
+    """A server's middleware, wrapped around `route`, which calls the method's handler."""
 
     def __init__(self, route: Callable[[Exchange], Awaitable[JSON]]) -> None:
         self._route = route
         #: Outermost first.
         self.layers: list[Layer] = []
-        #: What has the last word on each result, in order.
+        #: The functions that may change each result after all middleware, in order.
         self.before_reply: list[BeforeReply] = []
         self.named_methods: frozenset[str] = frozenset()
         self.covers_all = self.must_be_outermost = False
@@ -44,7 +44,7 @@ class MiddlewareChain:
     def add(self, layer: Layer, place: Literal["first", "own", "included"] | Layer) -> None:
         """Add a layer, or put it in another's place.
 
-        An included server's comes last, so that it cannot answer ahead of this one's guards.
+        An included server's layer goes last, so that it cannot answer before this server's guards.
         """
         layers = self.layers[:]
         if isinstance(place, Layer):
@@ -62,13 +62,13 @@ class MiddlewareChain:
 
     async def run(self, exchange: Exchange) -> JSON:
         outcome = exchange.middleware_outcome = Pending()
-        if exchange.method == "initialize":  # requests piped behind it rely on the handshake
+        if exchange.method == "initialize":  # pipelined requests rely on the handshake
             exchange.shake_hands()
 
         async def enter() -> JSON:
             current_exchange.set(exchange)
             cancel_task_at(outcome)
-            result = await _through(self._outermost, view, exchange)
+            result = await _run_layers(self._outermost, view, exchange)
             for step in self.before_reply:
                 result = await step(view, result)
             if result.get("resultType", "complete") != "complete" and not result.get("content"):
@@ -82,11 +82,11 @@ class MiddlewareChain:
             return dict(await outcome)
         finally:
             view._review = None
-            if view.method != exchange.method:  # it asked something else on the way
+            if view.method != exchange.method:  # middleware sent another method on the way
                 exchange.method, exchange.params = view.method, view.params
 
     async def _review(self, exchange: Exchange, params: JSON, result: JSON) -> JSON:
-        """Show the middleware a call that was made earlier, now with its result."""
+        """Pass an earlier `tools/call` through the middleware again, now with its result."""
 
         async def give_result(_: Request) -> JSON:
             return dict(copy(result))
@@ -95,22 +95,25 @@ class MiddlewareChain:
         vars(call).update(vars(exchange.view), method="tools/call", is_review=True)
         call.params = {**params, "name": exchange.tool.name} if exchange.tool else params
         call.state, call._catalogue = dict(call.state), exchange.service.catalogue
-        return await _through(compose(self.layers, give_result), call, exchange)
+        return await _run_layers(compose(self.layers, give_result), call, exchange)
 
     def _innermost(self, request: Request) -> Awaitable[JSON]:
-        return pass_on(request, self._own_copy)
+        return pass_on(request, self._route_and_copy)
 
-    async def _own_copy(self, exchange: Exchange) -> JSON:
-        """Middleware may edit the result, which shares parts with definitions and user data."""
+    async def _route_and_copy(self, exchange: Exchange) -> JSON:
+        """Route the request, and copy the result so that middleware may edit it.
+
+        The original shares parts with definitions and with the user's data.
+        """
         result = await self._route(exchange)
         if type(result) is StructuredResult:
             return result.editable()
-        # So that middleware which reads the content of each call meets none in a question or task.
+        # A question or a task has no content, but middleware may read the content of every call.
         lacks_content = exchange.method == "tools/call" and "content" not in result
         return {**copy(result), "content": []} if lacks_content else dict(copy(result))
 
 
-async def _through(layers: CallNext, request: Request, exchange: Exchange) -> JSON:
+async def _run_layers(layers: CallNext, request: Request, exchange: Exchange) -> JSON:
     is_tool_call = request.method == "tools/call"
     try:
         result = await layers(request)
@@ -125,7 +128,7 @@ async def _through(layers: CallNext, request: Request, exchange: Exchange) -> JS
 
 
 async def pass_on(request: Request, work: Callable[[Exchange], Coroutine[Any, Any, T]]) -> T:
-    """From middleware, on the loop, run a part of the request that is written for `drive`."""
+    """Run `work`, which is written for `drive`, from middleware on the event loop."""
     if not (exchange := exchange_of(request)):
         raise TypeError("call_next takes the request that the middleware was given")
     exchange.take_changes(request)
@@ -141,7 +144,7 @@ async def pass_on(request: Request, work: Callable[[Exchange], Coroutine[Any, An
 
 
 def compose(layers: list[Layer], innermost: CallNext) -> CallNext:
-    """The first is the outermost."""
+    """Wrap `innermost` in the layers, with the first layer outermost."""
 
     def around(layer: Layer, call_next: CallNext) -> CallNext:
         function, methods = layer

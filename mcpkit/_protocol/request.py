@@ -1,4 +1,4 @@
-"""A request as middleware and plugins see it: who sent it, and what it is aimed at."""
+"""A request as middleware and plugins see it: its sender, its target, and the base of `Auth`."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ class ClientInfo:
         self, protocol: str, capabilities: JSON, name: str = "", version: str = ""
     ) -> None:
         self.protocol = protocol
-        """The date of the protocol revision that it speaks."""
+        """The date of the protocol revision that the client speaks."""
         self.capabilities = capabilities
-        """The capabilities that it declares, such as `elicitation`."""
+        """The capabilities that the client declares, such as `elicitation`."""
         self.name = name
         self.version = version
 
 
 class Principal:
-    """Whom a verified token stands for.
+    """The caller that a verified token identifies.
 
     Args:
         subject: The user or client. Sessions, question state and tasks belong to it.
@@ -53,12 +53,12 @@ class Principal:
 
 
 def scope_set(scopes: Iterable[str]) -> frozenset[str]:
-    """Scopes from a collection, or from one string as OAuth writes them."""
+    """Make a set of scopes from a collection, or from OAuth's space-separated string."""
     return frozenset(scopes.split() if isinstance(scopes, str) else scopes)
 
 
 class Served(Protocol):
-    """What this layer needs of a tool, a resource or a prompt, which the features define."""
+    """The interface of a tool, a resource or a prompt. `mcpkit._features` implements it."""
 
     name: str
     definition: JSON
@@ -76,7 +76,7 @@ class Served(Protocol):
 
 
 class Directory(Protocol):
-    """What this layer needs of a server's catalogue."""
+    """The interface of a server's catalogue, as far as the protocol layer needs it."""
 
     server: Server
 
@@ -95,33 +95,33 @@ class Component:
 
     @property
     def kind(self) -> Literal["tool", "resource", "prompt"]:
-        """A resource template is a resource."""
+        """Give the kind of component. A resource template counts as a resource."""
         return self._served.kind
 
     @property
     def name(self) -> str:
-        """With its prefix, if it was included with one."""
+        """Give the component's name, with its prefix if it was included with one."""
         return self._served.name
 
     @property
     def definition(self) -> JSON:
-        """A copy of its entry in a list."""
+        """Give a copy of the component's entry in a list result, such as that of `tools/list`."""
         self._served.prepare(final=True)
         return dict(copy(self._served.definition))
 
     @property
     def tags(self) -> frozenset[str]:
-        """Its option `tags`, as a set."""
+        """Give the component's `tags` option, as a set."""
         return self._served.tags
 
     @property
     def options(self) -> Mapping[str, Any]:
-        """The options that it was given, such as `read_only`, `scopes` or a resource's `uri`."""
+        """Give the component's options, such as `read_only`, `scopes` or a resource's `uri`."""
         return MappingProxyType(self._served.options)
 
     @property
     def function(self) -> Callable[..., Any]:
-        """The function that serves it."""
+        """Give the function that serves the component."""
         return self._served.signature.function
 
     def __repr__(self) -> str:
@@ -134,7 +134,7 @@ class Request:
     id: str | int
     """The JSON-RPC id. The reply always has the one that the client sent."""
     method: str
-    """Such as `tools/call`."""
+    """The JSON-RPC method, such as `tools/call`."""
     params: JSON
     """The JSON-RPC params, such as `name` and `arguments`."""
     meta: JSON
@@ -149,36 +149,37 @@ class Request:
     address: str | None
     """The client's IP address, as the ASGI server reports it. None on stdio."""
     is_remote: bool
-    """Whether it came over HTTP, where scopes are enforced and errors are masked."""
+    """Whether the request came over HTTP, where scopes are enforced and errors are masked."""
     state: dict[str, Any]
-    """For this request alone. Middleware can leave things here for filters and functions."""
+    """A dict for this request alone, where middleware leaves values for filters and functions."""
     is_review: bool = False
     """Whether this call was made earlier, as a task, and comes again only to show its result."""
 
     _review: Callable[[JSON, JSON], Awaitable[JSON]] | None = None
     #: The `Exchange` that this is a view of, unless that has ended. `exchange_of` gives it.
     _exchange: object = None
-    #: The catalogue whose names it uses. In an included server's middleware, that server's.
+    #: The catalogue whose names the request uses: in an included server's middleware, that
+    #: server's.
     _catalogue: Directory
     _server: Server
-    #: Components that stay hidden from it, whatever the filters say by now.
+    #: Components that stay hidden from this request, even if the filters would now show them.
     _hidden: set[Served] | None = None
 
     @property
     def component(self) -> Component | None:
-        """What it is aimed at. None if that does not exist for this caller, or as for a list."""
+        """Give the request's target. None if this caller sees no such component, or for a list."""
         found = self._catalogue.target_of(self)
         return found.view if found else None
 
     @property
     def server(self) -> Server:
-        """The `Server` that is being served. Under `include`, that is the outermost."""
+        """Give the `Server` that is being served. Under `include`, that is the outermost one."""
         return self._server
 
     async def review(self, params: JSON, result: JSON) -> JSON:
         """Pass the result of a deferred `tools/call` through all middleware, and give what is left.
 
-        It is for the middleware of a plugin whose method delivers such a result.
+        Call this from the middleware of a plugin whose method delivers such a result.
         """
         if self._review is None:
             raise RuntimeError("only middleware can call request.review()")
@@ -190,7 +191,7 @@ class Request:
         self._hidden.update(components)
 
     def _without_params(self) -> Request:
-        """Copy it for filters to judge by later. The params are left out, as they may be large."""
+        """Copy the request for filters to use later, without the params, which may be large."""
         kept = Request()
         vars(kept).update(vars(self), params={}, meta={}, _exchange=None, _review=None)
         return kept
@@ -201,10 +202,10 @@ CallNext = Callable[[Request], Awaitable[JSON]]
 
 
 class Authenticator:
-    """Decides who may call over HTTP. Make a `mcpkit.auth.Auth`."""
+    """The base class of `mcpkit.auth.Auth`, which decides who may call over HTTP. Use `Auth`."""
 
-    # All of this is underscored, since whatever `Auth` inherits would be public.
-    #: What every request needs.
+    # Every member is private, since whatever `Auth` inherits would otherwise be public.
+    #: The scopes that every request needs.
     _scopes: frozenset[str]
     #: This server's public URL, and those of the authorization servers.
     _resource: str | None
@@ -213,16 +214,17 @@ class Authenticator:
     _takes_keys: bool
 
     def _advertised(self, scope: str) -> str:
-        """What a client must ask its authorization server for, in order to be granted `scope`.
+        """Return what a client must ask its authorization server for, to be granted `scope`.
 
-        "" stands for no scope in particular. The result may be several, with spaces between.
+        An empty `scope` means no scope in particular. The result may be several scopes, with
+        spaces.
         """
         return scope
 
     async def _start(self) -> None:
-        """Raise `DefinitionError` if it is unfit to serve."""
+        """Prepare to serve, or raise `DefinitionError` if the configuration is unusable."""
         raise NotImplementedError
 
     async def _verify(self, token: str, threads: ThreadPool, is_key: bool) -> Principal | None:
-        """Whom the token stands for. Whatever blocks runs on `threads`."""
+        """Return the token's principal, or None if invalid. Blocking work runs on `threads`."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""What each protocol revision has, and fitting what goes out to the client's revision.
+"""The features of each protocol revision, and adapting what is sent to the client's revision.
 
 No other module knows a revision's date.
 """
@@ -70,7 +70,7 @@ _FEATURE_OF_FIELD = {
 
 
 def adapt_definition(definition: JSON, revision: Revision) -> JSON:
-    """A tool, resource, template or prompt, or the server's own name and version."""
+    """Drop the fields that a revision lacks from a component's definition or the server's info."""
     if "icons" in revision.has:
         return definition
     adapted = {
@@ -102,7 +102,7 @@ def adapt_messages(messages: list[JSON], revision: Revision) -> list[JSON]:
 
 
 def adapt_result(method: str, result: JSON, revision: Revision) -> JSON:
-    """For a revision without structured content."""
+    """Adapt a tool's or a prompt's result for a revision without structured content."""
     if method == "tools/call":
         adapted = {field: value for field, value in result.items() if field != "structuredContent"}
         return {**adapted, "content": [adapt_block(b, revision) for b in result.get("content", ())]}

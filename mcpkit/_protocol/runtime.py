@@ -13,7 +13,7 @@ from mcpkit._runtime.executor import Turns
 from mcpkit._runtime.lifecycle import Runtime
 from mcpkit._schema.compiler import SchemaConfig
 
-#: Set while lifespans start, so that the threads and tasks which they make know where they are.
+#: Set while lifespans start, so that the threads and tasks that they create can find the runtime.
 starting_runtime: ContextVar[ServerRuntime | None] = ContextVar("starting_runtime", default=None)
 
 
@@ -32,14 +32,14 @@ class Settings:
     max_pending: int
     max_threads: int
     question_timeout: float
-    #: `timeout`, `parallel` and `replay`, where given: for the functions that do not say.
+    #: The server's `timeout`, `parallel` and `replay`, if given, for functions that set none.
     function_defaults: dict[str, Any]
-    #: The functions under `@server.around`.
+    #: The functions decorated with `@server.around`.
     arounds: list[Any]
 
 
 class Offering(Protocol):
-    """What this layer needs of a `Service`, which is built on top of it."""
+    """The interface of a `Service`, as far as the protocol layer needs it."""
 
     settings: Settings
     config: SchemaConfig
@@ -65,7 +65,7 @@ class ServerRuntime(Runtime):
     """
 
     logs_access = False
-    #: Under the test client, which must keep out of the user's own data.
+    #: True under the test client, which must keep out of the user's own data.
     is_test = False
     #: False once no client can come back with an answer.
     takes_answers = True
@@ -76,9 +76,9 @@ class ServerRuntime(Runtime):
         self.service, self.config, self.is_remote = service, service.config, is_remote
         #: Providers that a test has replaced.
         self.overrides: Mapping[Any, Any] = {}
-        #: Tells a handle that it has given out from one of another process.
+        #: A random id, which tells this runtime's handles from those of another process.
         self.id = os.urandom(8).hex()
-        #: By their handles.
+        #: The paused calls, by their handles.
         self.paused: dict[str, PausedCall] = {}
 
     def withdraw_questions(self) -> None:

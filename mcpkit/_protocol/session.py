@@ -13,7 +13,7 @@ from mcpkit._runtime.pending import Pending
 
 
 class InProgress(Protocol):
-    """What a session needs of the `Exchange` of a request that has no reply yet."""
+    """The interface of an `Exchange` that has no reply yet, as far as a session needs it."""
 
     id: str | int
 
@@ -25,13 +25,14 @@ class InProgress(Protocol):
 class Session:
     """A client's handshake and choices, its requests in progress, and our questions to it.
 
-    A stateless client has one too, which holds only its requests.
+    A stateless client has a session too, which holds only its requests.
     """
 
     log_level = "info"
-    #: False if its handshake was answered without the capability `logging`.
+    #: False if the handshake was answered without the capability `logging`.
     takes_logs = True
-    #: Its latest request to list or subscribe, by which filters judge what news it may hear.
+    #: The client's latest list or subscribe request. Filters use it to decide which change
+    #: notifications the client may get.
     viewer: Request | None = None
     #: Whether an error with no request to answer says `"id": null`, or has no id at all.
     null_ids = True
@@ -43,7 +44,7 @@ class Session:
         self.client = ClientInfo(self.revision.date, {})
         #: The URIs of `resources/subscribe`.
         self.subscribed: set[str] = set()
-        #: Each adds and removes itself. A careless client may have two of one id in progress.
+        #: Each request adds and removes itself. A careless client may use one id for two at once.
         self.requests: dict[InProgress, None] = {}
         self.requests_by_id: dict[Any, InProgress] = {}
         #: Our requests to the client that await their answer, by id.
@@ -75,7 +76,7 @@ class Session:
         return type(id) is str and id in self.questions
 
     def on_end_of_input(self) -> None:
-        """The client will say no more, so end the requests that wait on it."""
+        """End the requests that wait on the client, as it will send no more messages."""
         for request in self.requests.copy():
             request.on_client_left()
 

@@ -14,31 +14,31 @@ MAX_SPENT = 100_000
 
 
 def share_secret() -> None:
-    """See to it that the processes started from here trust each other's tokens."""
+    """Set `MCPKIT_SECRET`, so that the processes started from here trust each other's tokens."""
     os.environ["MCPKIT_SECRET"] = os.environ.get("MCPKIT_SECRET") or os.urandom(32).hex()
 
 
 class Signer:
-    """Signs and verifies tokens with the server's secret. They are not encrypted."""
+    """A signer and verifier of tokens, with the server's secret. Tokens are not encrypted."""
 
     def __init__(self, secret: str | bytes | None) -> None:
         secret = secret or os.environ.get("MCPKIT_SECRET") or os.urandom(32)
         self._key = secret.encode() if isinstance(secret, str) else secret
         #: When each token that has been spent expires, by its id.
         self._spent: OrderedDict[str, float] = OrderedDict()
-        #: A token that expires by then may have been spent, and forgotten for want of room.
+        #: A token that expires by this time is refused: it may have been spent and then evicted.
         self._forgotten_until = 0.0
         self._lock = threading.Lock()
 
     def sign(self, payload: Any, bound_to: Any) -> str:
-        """A token that holds `payload`, and verifies only beside an equal `bound_to`."""
+        """Make a token that holds `payload`, and verifies only with an equal `bound_to`."""
         from base64 import urlsafe_b64encode
 
         body = urlsafe_b64encode(encode(payload).encode()).decode().rstrip("=")
         return f"{body}.{self._signature(body, bound_to)}"
 
     def verify(self, token: Any, bound_to: Any) -> Any:
-        """The payload, or None."""
+        """Return a token's payload, or None if the token is not validly signed for `bound_to`."""
         import hmac
         from base64 import urlsafe_b64decode
 
@@ -50,7 +50,7 @@ class Signer:
         return decode(urlsafe_b64decode(body + "==").decode(), max_depth=1000)
 
     def spend(self, id: str, expires: float) -> bool:
-        """Use up a token that is good once. Give False if this process has seen it used."""
+        """Use up a single-use token. Return False if this process may have seen it used."""
         with self._lock:
             if id in self._spent or expires <= self._forgotten_until:
                 return False

@@ -14,7 +14,7 @@ from mcpkit._base.secrets import hide_secrets_in
 
 
 class Trace:
-    """Appends to a file that only its owner can read. Any thread or process may write."""
+    """A trace file, which only its owner can read. Any thread or process may append to it."""
 
     def __init__(self, path: str) -> None:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
@@ -26,7 +26,7 @@ class Trace:
             raise DefinitionError(f"--trace: cannot write {path}: {error.strerror}") from None
 
     def add(self, direction: str, data: bytes, tokens: Iterable[str] = ()) -> None:
-        """Add a message, or as text what should have been one. `tokens` are kept out of it."""
+        """Append a message, as raw text if it is not JSON. `tokens` are hidden in it."""
         text = data.decode(errors="replace")
         entry = {"time": datetime.now(timezone.utc).isoformat(), "direction": direction}
         for token in filter(None, tokens):

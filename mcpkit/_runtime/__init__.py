@@ -1,4 +1,4 @@
-"""Threads, waiting, starting and stopping. It knows nothing of MCP.
+"""Threads, waiting, starting and stopping. This package knows nothing of MCP.
 
 docs/architecture.md has the rules for threads that this package keeps.
 """

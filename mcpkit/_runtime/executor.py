@@ -1,7 +1,8 @@
-"""Who runs a function, and how it is stopped.
+"""Where a user's function runs, and how it is stopped.
 
-A `Run` is one run of one function. Plain functions wait for `Turns`, which runs them one at a
-time on one thread. The `Executor` has a server's other places: its pools and its event loop.
+A `Run` is one call of one function. Plain functions queue in `Turns`, which runs them one at a time
+on one thread: the function that is running "holds the turn". The `Executor` has the other places
+where a server runs functions: its thread pools and its event loop.
 """
 
 from __future__ import annotations
@@ -31,9 +32,11 @@ if TYPE_CHECKING:
 Place = Literal["turn", "main", "parallel", "plugin", "loop"]
 Work = Callable[["Run"], Coroutine[Any, Any, Any]]
 
-#: From a cancellation until the interrupt; and until it no longer waits for a safe moment.
+#: Seconds from a cancellation until the function is interrupted; and until the interrupt no longer
+#: waits for a safe moment.
 SECONDS_TO_RETURN, SECONDS_TO_FINISH = 1.0, 30.0
-#: How long a call waits for its turn until the log says so, and behind an open question.
+#: Seconds that a call waits for its turn before the log reports the delay; and that a function may
+#: keep other calls waiting while it waits for the answer to a question.
 SECONDS_UNTIL_NOTICE, SECONDS_TO_ANSWER = 5.0, 45.0
 MAX_NESTING = 32
 _TICK, _SLOW_TICK = 0.05, 0.5
@@ -44,7 +47,10 @@ _outcomes: ContextVar[tuple[Pending, ...]] = ContextVar("outcomes", default=())
 
 
 def work_towards(outcome: Pending) -> None:
-    """Mark the runs that begin from this context, for a turn that awaits `outcome` to run."""
+    """Mark the runs that start from this context as needed for `outcome`.
+
+    A function that holds the turn while it waits for `outcome` lets those runs go ahead.
+    """
     _outcomes.set((*(each for each in _outcomes.get() if not each.done), outcome))
 
 
@@ -55,16 +61,16 @@ class Run(Pending):
     suspends, so that one piece of code serves sync and async functions.
     """
 
-    #: Why it has been told to stop. That is then its outcome, whatever the function does.
+    #: Why the run was told to stop. This error is then its outcome, whatever the function does.
     reason: BaseException | None = None
-    #: Whether the function has come back, so that only the providers' clean-up is left.
+    #: Whether the function has returned, so that only the providers' clean-up is left.
     is_closing = False
     is_opening_shared_provider = has_ended = False
-    #: The sync runs that have submitted it, and may be holding their threads to wait for it.
+    #: The sync runs that submitted this run, and may be blocking their threads to wait for it.
     callers: tuple[Run, ...] = ()
-    #: What its interrupt is waiting for, such as an import or a file.
+    #: What is delaying the run's interrupt, such as an import or an open file.
     held_off_by = ""
-    _is_committed = _is_interrupted = _has_named_delay = False
+    _is_committed = _is_interrupted = _has_logged_delay = False
     _pool: ThreadPool | None = None
     _stopped_at = _interrupt_at = _expires_at = _NEVER
     _questions, _paused_at = 0, 0.0
@@ -80,14 +86,14 @@ class Run(Pending):
     ) -> None:
         Pending.__init__(self)
         self.executor, self.name, self.place, self.cancellable = executor, name, place, cancellable
-        #: Settled once it has been told to stop, or has ended.
+        #: Settled once the run has been told to stop, or has ended.
         self.halted = Pending()
-        #: What it is part of: the outcomes that a holder of the turn might be waiting for.
+        #: The outcomes that need this run, and that the holder of the turn might be waiting for.
         self.outcomes = variables.get(_outcomes, ())
         if caller := variables.get(_current_run):
             lineage = (*caller.callers, caller)
             self.callers = tuple(c for c in lineage if c.place != "loop" and not c.has_ended)
-        #: Whoever takes it runs it, or withdraws it.
+        #: The work, until one thread takes it, either to run it or to withdraw it.
         self._work: tuple[Work, Context] | None = (work, variables)
         self._generation = forks.generation
         executor.runs[self] = None
@@ -106,11 +112,11 @@ class Run(Pending):
                 self._pool.submit(self.run_here)
             elif waiting := self._work:
                 waiting[1].copy().run(executor.start_task, self._run_on_loop, Pending())
-        except RuntimeError as error:  # also if there is no thread to be had, or no loop
+        except RuntimeError as error:  # also if no thread can start, or there is no loop
             self.fail(error)
 
     def run_here(self) -> None:
-        """Run a sync function on this thread, and then whatever waited for it."""
+        """Run a sync function on this thread, and then the callbacks that wait for its outcome."""
         if not (taken := self._take_work()):
             return
         try:
@@ -120,7 +126,8 @@ class Run(Pending):
             value = finished.value
         except BaseException as error:
             self._end(None, error)
-            # Under the test client Python's own handler is in place, and the user means the test.
+            # Under the test client Python's own handler is in place, and Ctrl-C should end the
+            # test.
             is_ctrl_c = signal.getsignal(signal.SIGINT) is signal.default_int_handler
             if type(error) is KeyboardInterrupt and is_ctrl_c and is_main_thread():
                 raise
@@ -145,7 +152,7 @@ class Run(Pending):
             self._end(value, None)
 
     def call(self, function: Callable[..., Any], /, *leading: Any, **named: Any) -> Any:
-        """Call a user's function. An interrupt lands only in what is called from here."""
+        """Call a user's function. An interrupt is raised only in code that is called from here."""
         try:
             return function(*leading, **named)
         except interrupts.Interrupted as interrupt:
@@ -154,7 +161,7 @@ class Run(Pending):
             raise
 
     def commit(self) -> None:
-        """Pass the last moment to roll back. After it, no timeout reports done work as failed."""
+        """Mark the run as past rolling back, so that no timeout reports finished work as failed."""
         with self._lock:
             if self.reason and self.cancellable:
                 raise self.reason
@@ -181,7 +188,7 @@ class Run(Pending):
     # Stopping
 
     def withdraw(self, reason: BaseException) -> bool:
-        """End it if it has not begun, and tell whether that was so."""
+        """End the run if it has not begun. Return False if it has."""
         if not self._take_work():
             return False
         if self._pool:
@@ -204,11 +211,11 @@ class Run(Pending):
                 self._interrupt_at = self._stopped_at + SECONDS_TO_RETURN
         self.halted.settle()
         if self.place == "turn" or self.place == "main":
-            self._pursue()
+            self._watch_until_return()
         return True
 
     def fail(self, error: BaseException) -> None:
-        """Stop it, and settle it at once, while the function may still be running."""
+        """Stop the run, and settle it at once, though the function may still be running."""
         self.stop(error)
         self.settle(None, error)
 
@@ -223,8 +230,8 @@ class Run(Pending):
         is_running = not (self._is_interrupted or self.is_closing)
         return is_running and self.reason is not None and monotonic() >= self._interrupt_at
 
-    def _pursue(self) -> None:
-        """Follow a stopped function that holds the turn, until it returns."""
+    def _watch_until_return(self) -> None:
+        """Poll a stopped function that holds the turn until it returns, interrupting when due."""
         turns, waited = self.executor.turns, monotonic() - self._stopped_at
         if self.has_ended:
             return
@@ -233,13 +240,13 @@ class Run(Pending):
                 nested.fail(ToolError(f"{self.name}, which had called {nested.name}, was stopped."))
             if turns.is_on_main_thread:
                 interrupts.send()
-        if self.held_off_by and waited > SECONDS_UNTIL_NOTICE and not self._has_named_delay:
-            self._has_named_delay = True
+        if self.held_off_by and waited > SECONDS_UNTIL_NOTICE and not self._has_logged_delay:
+            self._has_logged_delay = True
             log(f"{self.name} was stopped, but its interrupt waits for {self.held_off_by}")
-        is_stuck = waited > SECONDS_TO_FINISH + _SLOW_TICK  # by when any interrupt has had effect
+        is_stuck = waited > SECONDS_TO_FINISH + _SLOW_TICK  # any interrupt has acted by now
         if is_stuck:
             turns.give_up_on(self)
-        self.executor.timers.call_later(_SLOW_TICK if is_stuck else _TICK, self._pursue)
+        self.executor.timers.call_later(_SLOW_TICK if is_stuck else _TICK, self._watch_until_return)
 
     def interrupt_if_due(self, frame: FrameType) -> None:
         """Raise `Interrupted` on the function's own thread, unless that could lose data."""
@@ -257,20 +264,21 @@ class Run(Pending):
             file = files.being_rewritten(executor.open_at_start)
             self.held_off_by = file and f"{file}, which is open to be rewritten"
         if self.held_off_by:
-            self._interrupt_at = began + 5 * (monotonic() - began)  # looking is slow in a big heap
+            # The check is slow in a big heap.
+            self._interrupt_at = began + 5 * (monotonic() - began)
         else:
             interrupts.skip_wait_for_child(frames)
             raise self.interruption()
 
     def interruption(self) -> BaseException:
-        """Give the exception that interrupts it. There is only one, so that `finally` can run."""
+        """Create the exception that interrupts the run: only once, so that `finally` can run."""
         self._is_interrupted |= self.executor.turns.is_held_here
         return interrupts.Interrupted()
 
     # Timeouts and questions
 
     def expire_after(self, seconds: float, error: Callable[[bool], Exception]) -> None:
-        """Fail it after `seconds` outside questions, with `error(whether it had begun)`."""
+        """Fail the run after `seconds`, not counting questions, with `error(has_begun)`."""
         self._expires_at, self._timeout_error = monotonic() + seconds, error
         self._expire_if_due()
 
@@ -283,7 +291,7 @@ class Run(Pending):
             self.settle(None, self.reason)
 
     def pause_until(self, answered: Pending, withdrawn: Exception) -> None:
-        """Stop its clock for a question. It fails with `withdrawn` if its thread is needed."""
+        """Pause the timeout during a question. Fail with `withdrawn` if the thread is needed."""
         timers = self.executor.timers
 
         def resume() -> None:
@@ -309,27 +317,27 @@ class Run(Pending):
 
 
 class Turns:
-    """Runs functions one at a time, in the order of their arrival.
+    """A queue that runs functions one at a time, in the order of their arrival.
 
-    `taker` is the thread that will call `take_until`. Without one, a thread of our own does.
+    `taker` is the thread that will call `take_until`. If it is None, a thread is started for that.
     """
 
     def __init__(self, taker: int | None = None) -> None:
         self.taker = taker
-        #: The run that has the turn, and then those that it is waiting for, each within the last.
+        #: The run that holds the turn, then the runs that it waits for, each nested in the last.
         self.holders: list[Run] = []
-        #: A holder that was stopped long ago, behind which no call is kept waiting.
+        #: A holder that was stopped long ago but has not returned. Other calls fail meanwhile.
         self.stuck: Run | None = None
         #: Whether the holder's thread is the one that a signal can interrupt.
         self.is_on_main_thread = False
         self._thread: int | None = None
         self._lock = allocate_lock()
-        #: Each with the time of its arrival.
+        #: The runs that wait for the turn, each with the time of its arrival.
         self._waiting: OrderedDict[Run, float] = OrderedDict()
         self._asleep: set[SimpleQueue[None]] = set()
         self._servers = 0
         self._end_of_own_thread: Pending | None = None
-        self._call_off_notice: Job | None = None
+        self._cancel_notice: Job | None = None
         self._named_in_log: set[str] = set()
 
     @property
@@ -355,7 +363,7 @@ class Turns:
             if self._servers:
                 return
             end, self._end_of_own_thread = self._end_of_own_thread, None
-            call_off, self._call_off_notice = self._call_off_notice, None
+            call_off, self._cancel_notice = self._cancel_notice, None
         if end:
             end.settle()
         if call_off:
@@ -369,9 +377,9 @@ class Turns:
                 end = Pending()
                 spawn(lambda: self.take_until(end), "turns")
                 self._end_of_own_thread = end
-            if (self.holders or self._waiting) and not self._call_off_notice:
+            if (self.holders or self._waiting) and not self._cancel_notice:
                 timers = run.executor.timers
-                self._call_off_notice = timers.call_later(SECONDS_UNTIL_NOTICE, self._notice_delay)
+                self._cancel_notice = timers.call_later(SECONDS_UNTIL_NOTICE, self._log_delay)
             self._waiting[run] = monotonic()
             while self._asleep:
                 self._asleep.pop().put(None)
@@ -383,7 +391,7 @@ class Turns:
     def take_until(self, done: Pending, awaited: Collection[Pending] = ()) -> None:
         """Run functions on this thread until `done` is settled.
 
-        If this thread has the turn already, it runs only those that work towards `awaited`.
+        If this thread holds the turn already, it runs only the functions that `awaited` needs.
         """
         holder = self.holders[-1] if self.is_held_here else None
         alarm: SimpleQueue[None] = SimpleQueue()
@@ -396,7 +404,7 @@ class Turns:
                         self._run(run)
                         del run
                     else:
-                        try:  # noqa: SIM105, as `suppress` would add to every call
+                        try:  # noqa: SIM105, as `suppress` would slow every call
                             alarm.get(timeout=_TICK if holder else _SLOW_TICK)
                         except Empty:  # on Windows, only a timeout lets Ctrl-C in
                             pass
@@ -481,15 +489,15 @@ class Turns:
         cause = f"{stuck.name} was cancelled over {SECONDS_TO_FINISH:g} s ago, and is still running"
         run.withdraw(ToolError(f"{run.name} was not started: {cause}."))
 
-    def _notice_delay(self) -> None:
+    def _log_delay(self) -> None:
         with self._lock:
-            self._call_off_notice = None
+            self._cancel_notice = None
             if not self._waiting:
                 return
             first, arrived = next(iter(self._waiting.items()))
             left = arrived + SECONDS_UNTIL_NOTICE - monotonic()
             delay = max(left, _SLOW_TICK)
-            self._call_off_notice = first.executor.timers.call_later(delay, self._notice_delay)
+            self._cancel_notice = first.executor.timers.call_later(delay, self._log_delay)
             if left > 0 or not self.holders or (name := self.holders[0].name) in self._named_in_log:
                 return
             self._named_in_log.add(name)
@@ -513,7 +521,7 @@ class Executor:
         self.loop: AbstractEventLoop | None = None
         #: The thread that has claimed the shared loop, and runs it whenever it waits.
         self.loop_runner: int | None = None
-        #: Those that are waiting or running.
+        #: The runs that are waiting or running.
         self.runs: dict[Run, None] = {}
         self.open_at_start: set[files.OpenFile] = set()
         self.is_stopping = False
@@ -552,10 +560,11 @@ class Executor:
         return await done.in_task() if on_loop else self.block(done)
 
     def stop_runs(self, reason: BaseException) -> None:
-        """Interrupt what is running, but for submitted requests that are in nobody's way."""
+        """Interrupt every run, except submitted requests that do not need the turn."""
         if not self.is_stopping:
             self.is_stopping = True
-            for run in list(self.runs.copy())[::-1]:  # so that none starts when the first ends
+            # Newest first, so that no waiting run starts when an older one ends.
+            for run in list(self.runs.copy())[::-1]:
                 if not run.outcomes or run.place == "turn" or run.place == "main":
                     run.fail(reason)
                     run.interrupt_now()

@@ -1,4 +1,4 @@
-"""Ending a process in which something is stuck, with as much of its clean-up as can be had."""
+"""Ending the process even if a function or thread is stuck, with all possible clean-up."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _unfinished_work() -> str:
 
 
 def _stop_from_here(runtime: Runtime) -> None:
-    """Close the shared providers in place of a main thread that has not come back."""
+    """Close the shared providers from this thread, as the main thread is still busy."""
     runtime.has_lost_turn = True
     run_to_end(runtime.stop(on_loop=False))
 
@@ -71,7 +71,7 @@ def exit_now(status: int, runs_handlers: bool = True) -> None:
     """End the process from this thread, without Python's own shutdown."""
     _exit_handlers_began.set()
     with suppress(RuntimeError):  # some versions start no thread once the script has ended
-        _thread.start_new_thread(_outlast_stuck_log, (status,))
+        _thread.start_new_thread(_exit_if_log_is_stuck, (status,))
     flush_log()
     atexit.unregister(_begin_exit)
     if runs_handlers:
@@ -82,7 +82,7 @@ def exit_now(status: int, runs_handlers: bool = True) -> None:
     os._exit(status)
 
 
-def _outlast_stuck_log(status: int) -> None:
+def _exit_if_log_is_stuck(status: int) -> None:
     """End the process if the log is stuck: Python flushes it as it exits, and would wait there."""
     while flush_log():
         sleep(_SECONDS_TO_CLOSE)
@@ -91,7 +91,7 @@ def _outlast_stuck_log(status: int) -> None:
 
 
 def exit_despite_threads(status: int) -> None:
-    """See to it that the process ends when its script does. Call it once serving is over."""
+    """Make sure that the process ends when its script does. Call this once serving is over."""
     atexit.unregister(_begin_exit)
     atexit.register(_begin_exit, status)  # the last to be registered is the first to run
     if _threads_left() or not flush_log():
@@ -100,7 +100,7 @@ def exit_despite_threads(status: int) -> None:
 
 
 def exit_at_end(status: int) -> None:
-    """Give the process this status, once its script has ended."""
+    """Make the process exit with this status, once its script has ended."""
     atexit.unregister(_begin_exit)
     atexit.register(_begin_exit, status, is_forced=True)
 
@@ -119,12 +119,12 @@ def _threads_left() -> list[str]:
 
 @cache
 def _watch_exit(status: int) -> None:
-    """Once the script has ended, Python waits for its threads. Cut that wait short."""
+    """Cut short Python's wait for other threads, which begins once the script has ended."""
     script_ended, handler, report = threading.Event(), ExitStack(), sys.unraisablehook
 
     def stop_waiting(_frame: object) -> None:
         if not _exit_handlers_began.is_set():
-            sys.unraisablehook = id  # Python would print what ends its wait
+            sys.unraisablehook = id  # or Python would print this SystemExit
             raise SystemExit
 
     def on_script_end() -> None:
@@ -135,7 +135,7 @@ def _watch_exit(status: int) -> None:
         script_ended.set()
 
     def watch() -> None:
-        # Python flushes stderr first, and is then stuck there if the log is.
+        # Python flushes stderr before that wait, and hangs there if the log is stuck.
         while not script_ended.wait(_SECONDS_TO_CLOSE if not flush_log() else None):
             if threading.main_thread().ident not in sys._current_frames():
                 exit_now(status)
@@ -148,7 +148,7 @@ def _watch_exit(status: int) -> None:
                 interrupts.send()
                 if not _exit_handlers_began.wait(_SECONDS_TO_CLOSE):  # as on Windows
                     exit_now(status)
-        _outlast_stuck_log(status)
+        _exit_if_log_is_stuck(status)
 
     threading._register_atexit(on_script_end)  # type: ignore[attr-defined]
     _thread.start_new_thread(watch, ())

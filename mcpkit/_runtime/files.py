@@ -1,4 +1,4 @@
-"""The files that the process has open to write, which a stop or an interrupt could damage."""
+"""Finding and flushing the files open for writing, which a stop or an interrupt could damage."""
 
 from __future__ import annotations
 
@@ -30,14 +30,14 @@ def open_now() -> set[OpenFile]:
 def being_rewritten(open_at_start: set[OpenFile]) -> str:
     """Name a file that the process has open to write, and not to append, if there is one.
 
-    Python's own files are found among all objects, which costs a call nothing. Those of a C
-    library are found by their descriptors, but for read-write ones, as a database keeps open.
+    Python's file objects are found by searching the heap, so a normal call pays nothing. A C
+    library's files are found by descriptor, except read-write ones, which a database keeps open.
     """
     writers: dict[int, io.FileIO | None] = dict.fromkeys(_write_only_descriptors())
     temporary = set()
     wrapper = getattr(sys.modules.get("tempfile"), "_TemporaryFileWrapper", None)
     for found in _instances_of(io.FileIO, wrapper):
-        with suppress(ValueError, AttributeError):  # it is closed, or not yet open
+        with suppress(ValueError, AttributeError):  # the file is closed, or not yet open
             if type(found) is wrapper:
                 temporary.add(found.file.fileno())
             elif found.writable() and "a" not in found.mode:
@@ -52,7 +52,7 @@ def being_rewritten(open_at_start: set[OpenFile]) -> str:
 
 @atexit.register  # at import, so that it runs after the author's handlers
 def _flush_all() -> None:
-    """Python flushes a module's files by freeing them, which it may skip if threads are left."""
+    """Flush open files. Python does so by freeing them, which it may skip if threads are left."""
     kinds = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
     for found in _instances_of(*kinds) if _has_served else ():
         with suppress(Exception):
@@ -61,9 +61,10 @@ def _flush_all() -> None:
 
 
 def _instances_of(*kinds: type | None) -> list[Any]:
-    """Search all objects within one call into C, so that no other thread runs meanwhile.
+    """Find all objects of these types within one call into C, so that no other thread runs.
 
-    One that did would fail in `tuple(generator)`, as Python cannot resize what we refer to.
+    A thread that ran meanwhile could fail in `tuple(generator)`, as Python cannot resize a tuple
+    that our list of all objects refers to.
     """
     import gc
 
@@ -88,7 +89,7 @@ def _write_only_descriptors() -> Iterator[int]:
         import fcntl
 
         for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
-            with suppress(OSError):  # the listing's own, which is closed by now
+            with suppress(OSError):  # the descriptor of the listing itself is closed by now
                 flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
                 if flags & os.O_WRONLY and not flags & os.O_APPEND:
                     yield descriptor

@@ -1,4 +1,4 @@
-"""A forked child is no server: it has a copy of our state, and must not act on it."""
+"""Helpers for a forked child, which has a copy of the server's state and must not act on it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ generation = 0
 
 
 def end_child(error: BaseException | None) -> NoReturn:
-    """A child has come back out of the function that forked it. It ends as a script would."""
+    """End a child that has left the function which forked it, as a script would end."""
     status = error.code if isinstance(error, SystemExit) else int(error is not None)
     with suppress(Exception):
         if error is not None and not isinstance(error, SystemExit):

@@ -1,4 +1,4 @@
-"""Interrupting a function on the main thread, as Ctrl-C does, and telling when that is safe.
+"""Interrupting a function on the main thread as Ctrl-C does, when safe, and rolling back after.
 
 Another thread sends the main thread a signal. Python runs the handler between two steps of
 whatever that thread is doing, and wakes it from a sleep or a wait to do so. The handler looks at
@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-#: Few programs use SIGURG, and one that comes late is ignored. Windows wakes a sleep only for ^C.
+#: Few programs use SIGURG, and a late SIGURG is ignored. Windows wakes a sleep only for Ctrl-C.
 _SIGNAL = signal.SIGINT if sys.platform == "win32" else signal.SIGURG
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PLUGINS_FOLDER = f"{_OUR_FOLDER}plugins{os.sep}"
@@ -55,10 +55,10 @@ def handled_by(handler: Callable[[FrameType], None]) -> Iterator[None]:
 
 
 def send() -> None:
-    """Signal the main thread, if it has a handler. It may be missed, so send until it has acted."""
+    """Signal the main thread, if it has a handler. A signal may be missed, so callers repeat it."""
     global _is_sent
     with _sending:
-        # On Windows, a second one could pass for a real Ctrl-C.
+        # On Windows, a second signal could be taken for a real Ctrl-C.
         if _handlers and not (_is_sent and sys.platform == "win32"):
             _is_sent = True
             if sys.platform == "win32":
@@ -68,7 +68,7 @@ def send() -> None:
 
 
 def frames_above(frame: FrameType | None, bottom: CodeType) -> Iterator[FrameType]:
-    """Go through a stack from its top, down to the first frame of `bottom`."""
+    """Yield a stack's frames from the top, stopping before the first frame that runs `bottom`."""
     while frame and frame.f_code is not bottom:
         yield frame
         frame = frame.f_back
@@ -87,7 +87,7 @@ def is_importing(frames: list[FrameType]) -> bool:
 
 
 def skip_wait_for_child(frames: list[FrameType]) -> None:
-    """Have `subprocess.run` kill its child at once. It would wait for it to act on the same ^C."""
+    """Make `subprocess.run` kill its child at once, not wait for the child to act on Ctrl-C."""
     for frame in frames:
         if frame.f_globals.get("__name__") == "subprocess":
             process = frame.f_locals.get("self")
@@ -96,9 +96,10 @@ def skip_wait_for_child(frames: list[FrameType]) -> None:
 
 
 def roll_back(trace: TracebackType | None) -> None:
-    """Undo what interrupted code was about to commit, on connections that outlive it.
+    """Roll back what interrupted code was about to commit, on connections that outlive the call.
 
-    Those are its globals and the tool's arguments. The next call would commit half of its work.
+    The connections are looked for in that code's globals and the tool's arguments. Without a
+    rollback, the next call would commit half of the interrupted work.
     """
     frames = []
     while trace := trace and trace.tb_next:
@@ -110,5 +111,5 @@ def roll_back(trace: TracebackType | None) -> None:
     values = [frame.f_globals.get(name) for frame in frames for name in frame.f_code.co_names]
     for value in (*values, *map(local.get, given)):
         if all(hasattr(type(value), name) for name in ("cursor", "commit", "rollback")):
-            with suppress(Exception):  # it is closed, or has no transaction
+            with suppress(Exception):  # the connection is closed, or has no transaction
                 value.rollback()  # type: ignore[union-attr]

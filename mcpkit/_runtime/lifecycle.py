@@ -1,4 +1,4 @@
-"""What lives from a server's start to its stop. Each start makes a new one."""
+"""A server's state from its start to its stop, and the count of the messages that it holds."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from mcpkit._runtime.executor import SECONDS_TO_FINISH, Executor, Run, Turns
 from mcpkit._runtime.pending import Pending
 
 SHUTTING_DOWN = "The server is shutting down"
-#: At a stop: the time for `finally` blocks, and for a function that can only see `ctx.cancelled`.
+#: At a stop: the seconds allowed for `finally` blocks, and for a function that cannot be
+#: interrupted to notice `ctx.cancelled`.
 SECONDS_TO_UNWIND, _SECONDS_TO_NOTICE = 2.0, 0.1
 _LAST_SECONDS = 0.4
 
@@ -25,7 +26,10 @@ left_running: WeakSet[Run] = WeakSet()
 
 
 class Runtime:
-    """One spell of serving, over one transport: its threads, its count and its shared values."""
+    """One period of serving on one transport: its threads, message count and shared values.
+
+    Each start makes a new `Runtime`.
+    """
 
     def __init__(self, turns: Turns, max_threads: int, max_pending: int) -> None:
         self.executor = Executor(turns, max_threads, max_pending)
@@ -34,7 +38,7 @@ class Runtime:
         self.shared: dict[Any, Pending] = {}
         #: Called at the stop, newest first. Each has a name, and gives a `Pending` to wait for.
         self.closers: list[tuple[str, Callable[[], Pending | None]]] = []
-        #: Called after those. Each ends a submitted request or a command that is still running.
+        #: Called after the closers. Each ends a submitted request or a command that still runs.
         self.unfinished: set[Callable[[], object]] = set()
         #: Whether a function has kept the turn through the stop, so that closers cannot have it.
         self.has_lost_turn = False
@@ -61,7 +65,7 @@ class Runtime:
         try:
             self.interrupt()
             await self._let_functions_end(on_loop)
-        finally:  # even a cancellation must not spare the closers
+        finally:  # the closers must run even after a cancellation
             self.has_lost_turn |= any(not run.has_ended for run in executor.turns.holders[:1])
             given_up = {run for run in executor.runs.copy() if run.done}
             await self._close_providers(on_loop)
@@ -101,7 +105,7 @@ class Runtime:
             try:
                 if closing := close():
                     await self.executor.wait(closing, on_loop)
-            except BaseException as error:  # it must not spare the others
+            except BaseException as error:  # the other providers must still be closed
                 announce(f"the shared provider {self._closing} failed to close", error, ERROR)
         self._closing = ""
 
@@ -115,16 +119,18 @@ class Runtime:
         flush_log()
 
 
-#: A request that waits for an answer; an open stream; an upload that came when there was no
-#: room, and is read in case it is a cancellation or an answer, which makes room.
+#: Why a message is set aside. "question": a request waits for an answer. "stream": a stream is
+#: open. "overflow": an upload came when there was no room, and is read in case it is a cancellation
+#: or an answer, which makes room.
 Aside = Literal["question", "stream", "overflow"]
 
 
 class Admission:
-    """The one count of what clients make a server hold, against `max_pending`, for any thread.
+    """The thread-safe count of the messages that a server holds, limited by `max_pending`.
 
-    A message is held from its first byte to the last of its reply. While it waits for something
-    that only a client can end, it is set aside: it is then no load, but has a limit of its own.
+    A message is held from its first byte to the last byte of its reply. While it waits for
+    something that only a client can end, it is set aside: it then counts against a separate limit,
+    not as load.
     """
 
     def __init__(self, limit: int) -> None:
@@ -133,7 +139,7 @@ class Admission:
         self._aside = dict.fromkeys(self._limits, 0)
         self.held = self.load = 0
         self._lock = threading.Lock()
-        self._relieved: threading.Event | None = None
+        self._load_dropped: threading.Event | None = None
 
     def has_room(self, requests: int) -> bool:
         return self.load + requests <= self.limit
@@ -152,7 +158,7 @@ class Admission:
             return True
 
     def hold(self, count: int = 1) -> None:
-        """Hold more messages, room or no room."""
+        """Hold more messages, even if there is no room."""
         with self._lock:
             self.held += count
             self.load += count
@@ -161,7 +167,7 @@ class Admission:
         with self._lock:
             self.held -= count
             self.load -= count
-        if self._relieved:
+        if self._load_dropped:
             self.wake()
 
     def has_room_aside(self, kind: Aside) -> bool:
@@ -183,13 +189,16 @@ class Admission:
             self.load += 1
 
     def wake(self) -> None:
-        """Have the thread in `wait_until` look again."""
-        if relieved := self._relieved:
+        """Make the thread in `wait_until` check its condition again."""
+        if relieved := self._load_dropped:
             relieved.set()
 
     def wait_until(self, condition: Callable[[], bool], patience: float) -> bool:
-        """For one thread at a time. False if the load stood still for `patience` seconds."""
-        relieved = self._relieved = threading.Event()
+        """Wait for `condition`. Return False if the load stands still for `patience` seconds.
+
+        Only one thread may wait at a time.
+        """
+        relieved = self._load_dropped = threading.Event()
         try:
             while not condition():
                 if not relieved.wait(patience):
@@ -197,11 +206,11 @@ class Admission:
                 relieved.clear()
             return True
         finally:
-            self._relieved = None
+            self._load_dropped = None
 
 
 class Ticket:
-    """The place in the count of a message that is counted before it has been read."""
+    """One message's entry in the `Admission` count, taken before the message has been read."""
 
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
@@ -216,7 +225,7 @@ class Ticket:
         return self.is_admitted or self._aside is not None
 
     def admit(self, requests: int) -> bool:
-        """Now that it has been read: whether there is room for its one or more requests."""
+        """Admit the message once it has been read, if there is room for all its requests."""
         if not self.is_admitted and self._admission.has_room(requests):
             self._take_back()
             self.is_admitted = True

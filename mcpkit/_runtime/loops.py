@@ -1,4 +1,4 @@
-"""The event loop: the one for transports that bring none, and starting and cancelling tasks.
+"""A shared event loop for transports that bring none, and helpers to start and cancel tasks.
 
 Nothing here imports asyncio until it is needed.
 """
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_CANCELLATIONS = 0.1
 
-#: A loop holds its tasks only weakly.
+#: Strong references to our running tasks, since a loop holds its tasks only weakly.
 _tasks: set[Task[Any]] = set()
 #: The loops on which `_cancel_anyio_again` is scheduled.
 _watched: set[AbstractEventLoop] = set()
@@ -36,7 +36,7 @@ def running_loop() -> AbstractEventLoop | None:
 class SharedLoop:
     """One loop for the whole process. A thread is started for it, unless a server has claimed it.
 
-    It outlasts a server's stop, because a user's lock or HTTP client at module level belongs
+    The loop outlasts a server's stop, because a user's lock or HTTP client at module level belongs
     to the loop that it was first used on.
     """
 
@@ -50,7 +50,7 @@ class SharedLoop:
 
     def get(self) -> AbstractEventLoop:
         with self._lock:
-            loop = self._made()
+            loop = self._get_or_create()
             if not self._is_run:
                 spawn(lambda: run_until(loop, Pending()), "loop")
                 self._is_run = True
@@ -62,12 +62,12 @@ class SharedLoop:
             if self._is_run or running_loop():
                 return None
             self._is_run = True
-            return self._made()
+            return self._get_or_create()
 
     def release(self) -> None:
         self._is_run = False
 
-    def _made(self) -> AbstractEventLoop:
+    def _get_or_create(self) -> AbstractEventLoop:
         if self._loop is None:
             import asyncio
 
@@ -136,8 +136,8 @@ def cancel_task_at(event: Pending, is_spared: Callable[[], bool] = bool) -> None
 def _cancel_anyio_again(loop: AbstractEventLoop) -> None:
     """Cancel once more each task that a cancellation has left closing one of anyio's resources.
 
-    anyio expects a cancellation to repeat until the task ends: after the first, `run_process`
-    only waits for its child. To repeat it everywhere would cut short an `await` in `finally`.
+    anyio expects a cancellation to repeat until the task ends: after the first, `run_process` only
+    waits for its child. Cancelling every task again would cut short an `await` in `finally`.
     """
     import asyncio
 

@@ -1,7 +1,7 @@
 """Waiting without an event loop.
 
-A request is served by an `async def` coroutine, but asyncio does not run it. `drive` runs it
-until it waits for a `Pending`, and whichever thread settles that carries it on. So a server of
+A request is served by an `async def` coroutine, but not on asyncio. `drive` runs the coroutine
+until it awaits a `Pending`, and whichever thread settles that `Pending` resumes it. So a server of
 sync tools never imports asyncio, and a request that waits holds no thread.
 """
 
@@ -16,7 +16,7 @@ from mcpkit._base.log import log
 
 
 class Pending:
-    """An outcome that some thread will supply. The first to supply one wins."""
+    """A future: a value or an error that some thread will supply. The first to `settle` it wins."""
 
     __slots__ = ("_callbacks", "_error", "_lock", "_value", "done")
 
@@ -36,15 +36,15 @@ class Pending:
         for callback in callbacks:
             try:
                 callback()
-            except Exception as fault:  # it is no fault of the settler's, nor of the next callback
+            except Exception as fault:  # the settler and the later callbacks must go on
                 log("internal error", fault)
 
     def fail(self, error: BaseException) -> None:
-        """Settle it with an error. This is how a wait for it is cancelled."""
+        """Settle with an error. This is also how a wait is cancelled."""
         self.settle(None, error)
 
     def then(self, callback: Callable[[], object]) -> None:
-        """Call back on the thread that settles it, or now if it is settled."""
+        """Call `callback` on the thread that settles the outcome, or now if it is settled."""
         with self._lock:
             if not self.done:
                 self._callbacks.append(callback)
@@ -52,7 +52,7 @@ class Pending:
         callback()
 
     def result(self) -> Any:
-        """Give the value that it was settled with, or raise its error."""
+        """Return the settled value, or raise the settled error."""
         if self._error is not None:
             raise self._error
         return self._value
@@ -64,7 +64,7 @@ class Pending:
         return self.result()
 
     def wait(self, seconds: float | None = None) -> None:
-        """Block this thread until it is settled, or for at most `seconds`."""
+        """Block this thread until the outcome is settled, or for at most `seconds`."""
         gate = allocate_lock()
         gate.acquire()
         self.then(gate.release)
@@ -92,7 +92,7 @@ class Pending:
 
 
 def drive(coroutine: Coroutine[Any, Any, None]) -> None:
-    """Set off a coroutine that awaits only `Pending` objects, and handles its own errors."""
+    """Start or resume a coroutine that awaits only `Pending` objects and handles its own errors."""
     try:
         pending: Pending = coroutine.send(None)
     except StopIteration:

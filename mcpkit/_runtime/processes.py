@@ -1,4 +1,4 @@
-"""A child process together with all that it starts, so that they can be ended as one.
+"""A child process together with all its descendants, so that they can be ended as one.
 
 On POSIX the child leads a session of its own. On Windows it is in a job object.
 """
@@ -30,20 +30,20 @@ if sys.platform != "win32":
             return False
 
         def terminate(self) -> None:
-            """Ask them to end, so that a program such as git can remove its lock file."""
+            """Ask the processes to end, so that a program such as git can remove its lock file."""
             self._send(signal.SIGTERM)
 
         def kill(self) -> None:
             self._send(signal.SIGKILL)
 
         def close(self) -> None:
-            """Release what the system holds for it."""
+            """Do nothing: only Windows has a handle to release."""
 
         def _send(self, number: int) -> None:
             leader, processes = self.child.pid, list(_processes())
             if self.child.returncode is not None and any(pid == leader for pid, *_ in processes):
-                return  # its number has gone to another process
-            # Those that have left its group, as `timeout` does, are found through their parents.
+                return  # the child's id now belongs to another process
+            # A process that has left the child's group, as `timeout` does, is found by its parent.
             while new := {
                 pid
                 for pid, parent, _, session in processes
@@ -77,7 +77,7 @@ else:
             program, *words = map(os.fsdecode, command)
             if program.lower().endswith((".bat", ".cmd")) and {*"".join(words)} & {*'"%&<>^|\r\n'}:
                 raise ValueError(f"cmd.exe would take a part of {program}'s arguments for its own")
-            flags = keywords.get("creationflags", 0) | _SUSPENDED  # until it is in the job
+            flags = keywords.get("creationflags", 0) | _SUSPENDED  # until the child is in the job
             self.child = subprocess.Popen(command, **{**keywords, "creationflags": flags})
             self._job = _handle(_kernel.CreateJobObjectW(None, None))
             limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()

@@ -18,7 +18,7 @@ from mcpkit._runtime.threads import Job, is_main_thread, spawn
 if TYPE_CHECKING:
     from asyncio import Task
 
-#: A signal this soon after the first is a host's habit, and not a person who has lost patience.
+#: A signal this soon after the first is part of a host's usual stop, not an impatient person's.
 SECONDS_OF_ONE_STOP = 1
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 #: What `MainThread` writes to its pipe, beside the numbers of signals.
@@ -30,7 +30,7 @@ class StopSignals:
 
     def __init__(self, on_signal: Callable[[int, Any], object]) -> None:
         self._on_signal = on_signal
-        #: The handlers that it has replaced.
+        #: The handlers that `take` has replaced, by signal number.
         self.previous: dict[int, Any] = {}
 
     def take(self, replaces: Callable[[Any], bool] = lambda handler: True) -> None:
@@ -60,7 +60,7 @@ class StopSignals:
 
 
 class MainThread:
-    """Hears the stop signals during `run`, and at the end of `with` exits as they ask.
+    """A context manager that handles stop signals during `run`, and exits at its end if one came.
 
     The main thread may be deep in a tool, even in C code, where no handler runs. So a signal's
     number goes into a pipe, and a thread of our own reads it and calls `on_signal(status)`.
@@ -118,7 +118,8 @@ class MainThread:
             self._authors_handler = previous
             try:
                 previous(number, frame)
-            except SystemExit as stop:  # it would land in whatever the main thread is running
+            except SystemExit as stop:
+                # This must not be raised in whatever the main thread is running.
                 self._exit_of_handler = stop
             except KeyboardInterrupt:
                 pass
@@ -140,7 +141,7 @@ class _AsyncServers:
     """The `run_async` calls on the main thread. A signal stops them all, and then they exit."""
 
     def __init__(self) -> None:
-        #: Whether each has a host that will not wait long.
+        #: Each server's task, and whether that server has a host that will not wait long.
         self.tasks: dict[Task[None], bool] = {}
         self.status, self._signalled_at = 0, 0.0
         self.signals = StopSignals(self._on_signal)
@@ -186,14 +187,14 @@ async def serve_until_signal(serving: Coroutine[Any, Any, None], has_deadline: b
         # A host's second signal would cut the caller's clean-up short.
         if not servers.tasks and not (servers.status and has_deadline):
             servers.signals.restore()
-        if servers.status or not task.cancelled():  # else the program has its own plans
+        if servers.status or not task.cancelled():  # else the program cancelled it, and goes on
             exit_despite_threads(servers.status)
     if servers.status:
         raise SystemExit(servers.status)
 
 
 async def despite_cancellation(work: Coroutine[Any, Any, Any]) -> None:
-    """Clean up to the end, even if the calling task is cancelled meanwhile."""
+    """Run `work` to its end, even if the calling task is cancelled meanwhile."""
     import asyncio
 
     task, cancelled = asyncio.ensure_future(work), None
@@ -218,7 +219,7 @@ _forking = threading.local()
 
 
 def _before_fork() -> None:
-    """Hold signals back, or one that the child gets at once would meet our handler and be lost."""
+    """Block the stop signals, or one sent early to the child would be lost in our handler."""
     if _serving:
         _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
 

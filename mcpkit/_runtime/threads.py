@@ -1,4 +1,4 @@
-"""Our own threads: starting one, a pool of them, and the one that keeps the time."""
+"""mcpkit's own threads: starting a thread, a thread pool, and the timer thread."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ def is_main_thread() -> bool:
 
 
 class ThreadPool:
-    """Runs at most `limit` jobs at once, in order. Its threads are started on first need.
+    """A pool that runs at most `limit` jobs at once, in order. Threads start on first need.
 
-    While a job waits and there is room, one thread is on its way, and it calls the next before
-    it runs anything. So slow jobs get a thread each, and a burst of quick ones needs only a few.
+    Only one thread is woken or started at a time. If more jobs are waiting, that thread wakes the
+    next before it runs its own. So slow jobs get a thread each, and quick ones share a few.
     """
 
     def __init__(self, limit: int, name: str) -> None:
@@ -44,26 +44,26 @@ class ThreadPool:
         self._waiting: OrderedDict[Job, None] = OrderedDict()
         self._threads = self._asleep = 0
         self._alarms: SimpleQueue[None] = SimpleQueue()
-        self._is_closed = self._one_is_coming = False
+        self._is_closed = self._is_thread_waking = False
 
     @property
     def is_wanted(self) -> bool:
-        """Whether some job has to wait for another to end."""
+        """Tell whether some job has to wait for another to end."""
         with self._lock:
-            return bool(self._waiting) and not self._one_is_coming
+            return bool(self._waiting) and not self._is_thread_waking
 
     def submit(self, job: Job) -> None:
         """Queue a job. If the system refuses it a thread, this raises and the job is dropped."""
         with self._lock:
             self._waiting[job] = None
             try:
-                self._call_thread()
+                self._wake_thread()
             except RuntimeError:
                 del self._waiting[job]
                 raise
 
     async def call(self, function: Callable[[], Any]) -> Any:
-        """Await a function, as `asyncio.to_thread` does on threads that users' tools can fill."""
+        """Await a function on this pool. Users' tools can fill the pool of `asyncio.to_thread`."""
         outcome, variables = Pending(), copy_context()
 
         def job() -> None:
@@ -91,9 +91,9 @@ class ThreadPool:
         for _ in range(asleep):
             self._alarms.put(None)
 
-    def _call_thread(self) -> None:
+    def _wake_thread(self) -> None:
         """Wake or start one thread, if a job needs it. The caller holds the lock."""
-        if self._one_is_coming or not self._waiting:
+        if self._is_thread_waking or not self._waiting:
             return
         if self._asleep:
             self._asleep -= 1
@@ -103,7 +103,7 @@ class ThreadPool:
             self._threads += 1
         else:
             return
-        self._one_is_coming = True
+        self._is_thread_waking = True
 
     def _work(self) -> None:
         job = self._next_job(was_called=True)
@@ -112,19 +112,19 @@ class ThreadPool:
                 job()
             except BaseException as error:
                 log("internal error", error)
-            del job  # or its arguments would stay in memory while this thread sleeps
+            del job  # or the job's arguments would stay in memory while this thread sleeps
             job = self._next_job(was_called=False)
 
     def _next_job(self, was_called: bool) -> Job | None:
         while True:
             with self._lock:
                 if was_called:
-                    self._one_is_coming = False
+                    self._is_thread_waking = False
                 if self._waiting:
                     job = self._waiting.popitem(last=False)[0]
                     try:
-                        self._call_thread()
-                    except RuntimeError as error:  # the job in hand must not be lost for it
+                        self._wake_thread()
+                    except RuntimeError as error:  # this thread must still run the job that it took
                         log(f"cannot add a {self._name} thread: {error}")
                     return job
                 if self._is_closed:
@@ -136,7 +136,7 @@ class ThreadPool:
 
 
 class Timers:
-    """A thread that keeps the time. It hands each job to a pool, so no job makes others late."""
+    """A timer thread. It hands each due job to a pool, so that no job makes others late."""
 
     def __init__(self, max_jobs: int) -> None:
         self._pool = ThreadPool(max_jobs, "timeout")
@@ -147,7 +147,7 @@ class Timers:
         spawn(self._keep_time, "timer")
 
     def call_later(self, seconds: float, job: Job) -> Job:
-        """Schedule a job, and give a function that calls it off."""
+        """Schedule a job, and return a function that cancels it."""
         token, when = object(), monotonic() + seconds
         with self._changed:
             if not self._has_thread:  # a function has outlasted its server
@@ -156,10 +156,13 @@ class Timers:
             self._due[token] = (when, job)
             if when < self._wakes_at:
                 self._changed.notify()
-        return lambda: self._call_off(token)
+        return lambda: self._cancel(token)
 
     def until(self, condition: Callable[[], object], seconds: float) -> Pending:
-        """Settle a `Pending` once `condition` holds or the time is up. It polls, for a stop."""
+        """Return a `Pending` that settles once `condition` holds or the time is up.
+
+        This polls, and is meant for a server's stop.
+        """
         reached, deadline = Pending(), monotonic() + seconds
 
         def look() -> None:
@@ -178,7 +181,7 @@ class Timers:
             self._is_closed = True
             self._changed.notify()
 
-    def _call_off(self, token: object) -> None:
+    def _cancel(self, token: object) -> None:
         with self._changed:
             self._due.pop(token, None)
             if self._is_closed:

@@ -1,1 +1,1 @@
-"""From type hints and docstrings to JSON Schema, loaders and dumpers. Knows nothing of MCP."""
+"""Turning type hints and docstrings into JSON Schema, loaders and dumpers, with no MCP in it."""

@@ -1,4 +1,4 @@
-"""The codec for `Any`: values go in as they are, and come out by their own class."""
+"""The codec for `Any`, which dumps a value by its class, and a lookup of the standard codecs."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _FORMATTED = {
 
 @lru_cache(256)
 def standard_codec(cls: type) -> Codec | None:
-    """The codec for a date, UUID, path and the like. Found by name, to import none of them."""
+    """Find the codec for a date, UUID, path or the like, by class name so as to import none."""
     for base in cls.__mro__:
         if base.__name__ in _FORMATTED.get(base.__module__.partition(".")[0], ()):
             from mcpkit._schema.formats import formatted
@@ -39,7 +39,7 @@ def standard_codec(cls: type) -> Codec | None:
 
 
 class Anything(Codec):
-    """A value with no hint: any JSON comes in, and it goes out by the type it turns out to be."""
+    """The codec for a value with no hint. It loads any JSON, and dumps by the value's own type."""
 
     kinds = ALL_KINDS
     expected = "any value"
@@ -80,7 +80,7 @@ class Anything(Codec):
         if is_missing(value):
             return None
         if is_attachment(cls):
-            return _mention(value, state)
+            return _add_attachment(value, state)
         if (plain := as_plain(value)) is not value:
             return plain
         if isinstance(value, Enum):
@@ -117,10 +117,10 @@ class Anything(Codec):
         raise rejected(f"expected a value that JSON can hold, not {name} ({remedy})", value)
 
 
-def _mention(value: Any, state: ConversionState) -> str:
+def _add_attachment(value: Any, state: ConversionState) -> str:
     if state.attachments is None:
         raise rejected("content cannot go into JSON here; return it alone or in a list", value)
     cls: type = type(value)
-    value = value.figure.figure if family_of(cls) == "figure" else value  # many axes, one picture
+    value = value.figure.figure if family_of(cls) == "figure" else value  # axes share one figure
     number, _ = state.attachments.setdefault(id(value), (len(state.attachments) + 1, value))
     return f"(attachment {number})"

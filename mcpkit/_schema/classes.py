@@ -95,7 +95,7 @@ def is_set(value: Any) -> bool:
 
 @lru_cache(256)
 def shown_fields(cls: Any) -> dict[str, str]:
-    """Give the keys under which an instance's fields are sent with no hint, by their names."""
+    """Map each field's name to its JSON key, for an instance that is dumped with no hint."""
     if hasattr(cls, "__attrs_attrs__"):
         keys = {f.name: getattr(f, "alias", None) or f.name for f in cls.__attrs_attrs__}
     elif hasattr(cls, "__struct_fields__"):
@@ -124,7 +124,7 @@ def excluded_fields(cls: Any) -> frozenset[str]:
     for name, hint, scope, default, _ in declared_fields(cls, Scope({}, {}).inside(cls, ()), True):
         try:
             markers = peel_optional(hint, scope)[2]
-        except DefinitionError:  # its type is imported for checkers only
+        except DefinitionError:  # the field's type is imported only for type checkers
             markers = list(getattr(hint, "__metadata__", ()))
             names |= {name} if re.search(r"\bexclude\s*=\s*True", str(hint)) else set()
         if any(
@@ -143,12 +143,12 @@ def has_fields(cls: Any) -> bool:
 
 
 def is_typeddict(cls: Any) -> bool:
-    """Of `typing` or of its backport."""
+    """Tell whether a class is a TypedDict, from `typing` or from `typing_extensions`."""
     return issubclass(cls, dict) and hasattr(cls, "__required_keys__")
 
 
 def _own_annotations(cls: Any) -> dict[str, Any]:
-    if sys.version_info < (3, 14):  # where typing_extensions adds only the time to import it
+    if sys.version_info < (3, 14):  # typing_extensions would only cost import time here
         own = vars(cls).get("__annotations__")
         return own if isinstance(own, dict) else {}
     from typing_extensions import Format, get_annotations
@@ -157,7 +157,7 @@ def _own_annotations(cls: Any) -> dict[str, Any]:
 
 
 def _hints(cls: Any, scope: Scope) -> dict[str, tuple[Any, Scope]]:
-    """Each field's hint, with the scope of the class that declared it."""
+    """Collect each field's hint, with the scope of the class that declared the field."""
     hints: dict[str, tuple[Any, Scope]] = {}
     for base in reversed(vars(cls).get("__orig_bases__", cls.__bases__)):
         parent = get_origin(base) or base
@@ -179,7 +179,7 @@ def _is_required(cls: Any, name: str, hint: Any, scope: Scope) -> bool:
 
 
 def own_docstring(cls: type) -> str | None:
-    """A class's docstring, unless Python made it up."""
+    """Return a class's own docstring, or None if it has none or Python generated it."""
     text = vars(cls).get("__doc__")
     if (
         not isinstance(text, str)

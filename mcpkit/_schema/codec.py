@@ -20,7 +20,7 @@ class ConversionState:
     repair = True
     #: The message that a load's values were parsed from.
     source = b""
-    #: Where a dump may leave images and the like, by their id. Without it, they are refused.
+    #: Where a dump collects images and the like, by their id. If None, such values are refused.
     attachments: dict[int, tuple[int, Any]] | None = None
     #: How many keys a dump has left out, as no hint declares them.
     dropped = 0
@@ -28,13 +28,13 @@ class ConversionState:
 
     @property
     def memo(self) -> dict[Any, Any]:
-        """Entries are keyed by id() and hold on to their value, so that no id is reused."""
+        """Give this conversion's cache. Entries keyed by id() hold their value, to keep its id."""
         if self._memo is None:  # most conversions never need it
             self._memo = {}
         return self._memo
 
     def refuse_rounded(self, value: Any) -> None:
-        """Refuse a value with a float in it that has fewer digits than its message had."""
+        """Refuse a value that holds a float which lost digits when the message was parsed."""
         if type(value) in (list, dict):
             for item in value.values() if type(value) is dict else value:
                 self.refuse_rounded(item)
@@ -50,7 +50,7 @@ class ConversionState:
         return strict
 
     def read_text(self, value: Any) -> Any:
-        """Give what a string stands for as JSON, or the text of a whole number, or MISSING."""
+        """Repair a value: parse a string as JSON, or write an int as text. Else return MISSING."""
         if type(value) is int and self.repair:  # beyond this size, a host may have rounded it
             return str(value) if abs(value) < 2**53 else MISSING
         if type(value) is not str or not self.repair:
@@ -69,24 +69,25 @@ class Codec:
 
     schema: JSON
     expected: str
-    #: The Python types of the JSON values that `load` takes without repair.
+    #: The Python types of the JSON values that `load` takes without repair. To repair is to accept
+    #: a value of the wrong JSON type, such as "5" for 5.
     kinds: frozenset[type]
     #: Values of exactly this type load and dump as themselves; containers skip the call.
     exact: type | None = None
-    #: Whether a string is text to this type, and so is never read as JSON.
+    #: Whether this type takes a string as plain text, so that a string is never parsed as JSON.
     takes_text = False
     hashable = True
 
     def load(self, value: Any, state: ConversionState) -> Any:
-        """From JSON to Python. Raises `Invalid`."""
+        """Convert a JSON value to Python, or raise `Invalid`."""
         raise NotImplementedError
 
     def dump(self, value: Any, state: ConversionState) -> Any:
-        """From Python to JSON. Raises `Invalid`."""
+        """Convert a Python value to JSON, or raise `Invalid`."""
         raise NotImplementedError
 
     def leaves_unchanged(self, values: list[Any]) -> bool:
-        """True only if all would load and dump as themselves. It checks in bulk, at C speed."""
+        """Tell whether all values surely load and dump as themselves, in bulk and at C speed."""
         return self.exact is not None and set(map(type, values)) <= {self.exact}
 
     def encode_in_bulk(self, value: Any) -> str | None:
@@ -94,7 +95,7 @@ class Codec:
         return None
 
     def tags(self) -> dict[str, list[Any]]:
-        """For an object: the keys that take fixed values, by which a union can tell it."""
+        """List an object's keys that take fixed values, by which a union picks its branch."""
         return {}
 
     def repaired(self, value: Any, state: ConversionState) -> Any:
@@ -112,11 +113,11 @@ class Codec:
         return self.dump(plain, state)
 
     def annotated(self, keywords: JSON) -> Codec:
-        """The same codec, with keywords that describe and do not restrict."""
+        """Return this codec with more schema keywords, which describe and do not restrict."""
         return self.with_schema({**self.schema, **keywords}) if keywords else self
 
     def without(self, keyword: str) -> Codec:
-        """The same codec, with a keyword left unsaid."""
+        """Return a copy of this codec whose schema lacks `keyword`."""
         return self.with_schema({key: item for key, item in self.schema.items() if key != keyword})
 
     def with_schema(self, schema: JSON) -> Codec:
@@ -141,7 +142,7 @@ class Wrapper(Codec):
 
 
 class Converted(Wrapper):
-    """A class that travels as some other type."""
+    """The codec for a class that is sent as some other type."""
 
     def __init__(
         self, cls: type, inner: Codec, load: Callable[[Any], Any], dump: Callable[[Any], Any]
@@ -164,7 +165,7 @@ class Converted(Wrapper):
 
 
 class Reference(Codec):
-    """A mention of a type that is in `$defs`. Its target is set once the type is compiled."""
+    """A `$ref` to a type in `$defs`. Its target is set once the type is compiled."""
 
     def __init__(self, name: str, is_object: bool) -> None:
         self.name = name

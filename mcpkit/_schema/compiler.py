@@ -1,4 +1,4 @@
-"""The one walk over a type hint that yields its codec."""
+"""The compiler, which walks a type hint once to build its codec, and its configuration."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ _MAX_REPEATED_BYTES = 5000
 
 
 class RegisteredType:
-    """How a class that mcpkit does not know travels: as the type `wire`."""
+    """A class that mcpkit does not know, with the functions that convert it to and from `wire`."""
 
     def __init__(self, wire: Any, load: Callable[[Any], Any], dump: Callable[[Any], Any]) -> None:
         self.wire, self.load, self.dump = wire, load, dump
@@ -85,25 +85,26 @@ class SchemaConfig:
 class Compiler:
     """Compiles the hints that share one schema document, for input or for output."""
 
-    #: Whether no schema is published, so that a field needs no type which one could describe.
+    #: Whether the hint only filters results. No schema is published then, so a field may have a
+    #: type that JSON Schema cannot describe.
     is_only_a_filter = False
     reads_settings = False
 
     def __init__(self, config: SchemaConfig, output: bool = False, titles: bool = False) -> None:
-        """With `titles`, fields keep the titles that their author gave them, as for a form."""
+        """Start a document. With `titles`, fields keep their author's titles, as a form needs."""
         self.config, self.output, self.titles = config, output, titles
         self.anything: Codec = config.anything
         self.definitions: JSON = {}
-        #: Whether a `Field` or pydantic has had a say, and so may have added keywords of its own.
+        #: Whether a `Field` or pydantic was involved, and so may have added keywords of its own.
         self.has_keywords = False
-        #: Whether some class has named its fields.
+        #: Whether any compiled hint names its fields, as a dataclass or a model does.
         self.has_records = False
-        # Lists of pairs, since hints need not be hashable.
+        # The named types in progress, and those finished. Not dicts, as hints may be unhashable.
         self._open: list[tuple[Any, list[Reference]]] = []
         self._finished: list[tuple[Any, Codec, list[Reference]]] = []
         #: The patterns that Python's `re` will run on what clients send.
         self.patterns: list[str] = []
-        #: Each `Within` that it has met.
+        #: Each `Within` marker in the hints compiled so far.
         self.confinements: list[Confinement] = []
         self._confinements_in: dict[int, list[Confinement]] = {}
 
@@ -126,7 +127,7 @@ class Compiler:
     def member(
         self, name: str, hint: Any, scope: Scope, default: Any, required: bool, text: str | None
     ) -> Member:
-        """A parameter or a field, described by `text` unless its hint says more."""
+        """Compile a parameter or a field. `text`, from a docstring, joins its description."""
         if default is not MISSING and not self.output:
             refuse_injection([default])
         if type(hint) is type and hint in SCALARS and not is_field(default):
@@ -145,7 +146,8 @@ class Compiler:
         confined_before = len(self.confinements)
         codec = self._constrained(bare, scope, metadata, nullable)
         if len(self.confinements) > confined_before and default not in (MISSING, None):
-            make_default = partial(_as_if_sent, codec, default)  # it is taken from the folder too
+            # `Within` applies to the default too.
+            make_default = partial(_dump_and_load, codec, default)
         elif metadata.confinements and default is MISSING and not (required or self.output):
             raise DefinitionError("Within cannot hold for a factory's path; give a plain default")
         own = metadata.keywords.get("description", "")
@@ -184,7 +186,10 @@ class Compiler:
         return Member(name, name, codec, schema, required)
 
     def named(self, key: Any, name: str, is_object: bool, build: Callable[[], Codec]) -> Codec:
-        """Compile a type once, inlined. It enters `$defs` only if that would never end, or grow."""
+        """Compile a named type once. Inline it, unless it is recursive or too costly to repeat.
+
+        Such a type goes into `$defs`.
+        """
         for known, codec, references in self._finished:
             if known == key:
                 self.confinements += self._confinements_in[id(codec)]
@@ -356,7 +361,7 @@ class Compiler:
             if self.output:  # hosts check formats, and refuse a naive datetime
                 codec = codec.without("format")
             return codec
-        if cls.__name__ == "UnsetType":  # msgspec's word for a field that is left out
+        if cls.__name__ == "UnsetType":  # msgspec's type for a field that is left out
             raise LeftOut("it is left out of the schema, so it needs a default")
         if is_orm_model(cls) and (hasattr(cls, "metadata") or not has_fields(cls)):
             raise DefinitionError(
@@ -404,7 +409,7 @@ class Compiler:
             cls=None if is_typeddict(cls) else cls,
             others=self._extra_items(cls, scope) if self.output else None,
         )
-        if self.output and not record.others:  # a result's hint is a filter
+        if self.output and not record.others:  # a result drops the keys that its hint omits
             record.drops_others = True
             del record.schema["additionalProperties"]  # so that a later version may add a field
         record.left_out = frozenset(left_out)
@@ -412,18 +417,21 @@ class Compiler:
 
 
 class _Confined(Converted):
-    """A path under `Within`."""
+    """The codec for a path that `Within` confines to a folder."""
 
     def __init__(self, inner: Codec, confinement: Confinement) -> None:
         super().__init__(object, inner, confinement._confine, lambda path: path)
 
 
-def _as_if_sent(codec: Codec, default: Any) -> Any:
+def _dump_and_load(codec: Codec, default: Any) -> Any:
     return codec.load(codec.dump(default, ConversionState()), ConversionState())
 
 
 def _arguments_of(scope: Scope) -> list[Any]:
-    """What tells `Box[int]` from `Box[str]`, and `Box[list[T]]` for one T from another."""
+    """List a scope's type arguments, as a key that tells `Box[int]` from `Box[str]`.
+
+    The key also tells `Box[list[T]]` for one T from the same hint for another.
+    """
     return [
         (hint, _arguments_of(outer) if getattr(hint, "__parameters__", ()) else None)
         for hint, outer in scope.variables.values()
@@ -436,7 +444,7 @@ def _is_costly_to_repeat(schema: JSON) -> bool:
 
 
 def _repeats(text: str, other: str) -> bool:
-    """Whether `text` says all that `other` does, case and punctuation aside."""
+    """Tell whether `text` contains the wording of `other`, ignoring case and punctuation."""
     words, others = (" ".join(re.findall(r"\w+", each.casefold())) for each in (text, other))
     return f" {others} " in f" {words} "
 
@@ -449,7 +457,7 @@ def _redescribed(codec: Codec, text: str) -> Codec:
 
 def _copier(default: Any, published: Any) -> Callable[[], Any] | None:
     """Give a function that copies a mutable default as it is now, so that no call can change it."""
-    with suppress(TypeError):  # what cannot be hashed can be changed
+    with suppress(TypeError):  # an unhashable default is taken to be mutable
         if hash(default) != object.__hash__(default) or not isinstance(published, (list, dict)):
             return None
     if published is None and not isinstance(default, (list, dict, set)):
@@ -463,7 +471,7 @@ def _copier(default: Any, published: Any) -> Callable[[], Any] | None:
 
 
 def _default_keyword(codec: Codec, default: Any) -> JSON:
-    if isinstance(default, (abc.Iterator, Secret)):  # looking at a file would use it up
+    if isinstance(default, (abc.Iterator, Secret)):  # dumping an iterator would use it up
         return {}
     try:
         dumped = codec.dump(default, ConversionState())

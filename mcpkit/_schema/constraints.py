@@ -34,12 +34,12 @@ _SIZES = {
     "object": ("Properties", "keys"),
 }
 
-#: A test of the Python value and its JSON form, and the words for what it wants.
+#: A test that takes the Python value and its JSON form, and the words for what the test expects.
 Rule = tuple[Callable[[Any, Any], Any], str]
 
 
 def constrain(codec: Codec, limits: JSON, output: bool) -> Codec:
-    """Apply each limit to the branches that it suits. One that suits none is a mistake."""
+    """Apply each limit to the branches that it suits. Raise if a limit suits no branch."""
     if not limits:
         return codec
     unused = set(limits)
@@ -87,7 +87,7 @@ class Constrained(Wrapper):
             try:
                 if holds(value, wire):
                     continue
-            except (TypeError, ValueError, ArithmeticError):  # as for naive against aware times
+            except (TypeError, ValueError, ArithmeticError):  # such as naive vs aware times
                 pass
             raise mismatch(f"{self.expected}, {wanted}", wire)
 
@@ -169,7 +169,7 @@ class Constrained(Wrapper):
         self.rules.append((lambda _, wire: search(wire), f"matching {encode(pattern)}"))
 
     def _narrow(self, keyword: str, limit: Any) -> None:
-        """Write a keyword without loosening what the type said already."""
+        """Write a keyword into the schema, without loosening a limit that is already there."""
         before = self.schema.get(keyword, limit)
         if keyword in ("pattern", "multipleOf"):
             if before != limit:
@@ -191,13 +191,13 @@ def _linear_searcher(pattern: str) -> Callable[[str], object] | None:
     if isinstance(pattern, PydanticPattern):
         from pydantic_core import SchemaError, SchemaValidator
 
-        with suppress(SchemaError):  # its engine has no lookaround, and Python's does
+        with suppress(SchemaError):  # pydantic's engine has no lookaround; `re` does
             return SchemaValidator({"type": "str", "pattern": str(pattern)}).isinstance_python
     return None
 
 
 def _with_strict_ends(pattern: str) -> str:
-    """In JSON Schema `$` is the very end. Python's would let a last newline through."""
+    """Make `$` match only at the very end, as in JSON Schema. Python's allows a last newline."""
     if re.compile(pattern).flags & re.MULTILINE:
         return pattern
     escape_or_set_or_end = r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\$"

@@ -42,7 +42,7 @@ def _convert_all(
 
 
 def as_sequence(value: Any, state: ConversionState) -> Sequence[Any] | None:
-    """Give the items of a value that says it has some. Being iterable is not enough."""
+    """Return the items of a collection or iterator, or else None. Being iterable is not enough."""
     if type(value) in (list, tuple):
         return value  # type: ignore[no-any-return]
     if (plain := as_items(value)) is not value:
@@ -131,7 +131,7 @@ class FixedArray(Codec):
 
 
 class Dictionary(Codec):
-    """A mapping with any keys, which travel as text."""
+    """A mapping with any keys, which are sent as text."""
 
     kinds = frozenset({dict})
     expected = "an object"
@@ -142,7 +142,8 @@ class Dictionary(Codec):
         self.schema = {"type": "object"}
         if names := _key_schema(key):
             self.schema["propertyNames"] = names
-        self.schema["additionalProperties"] = item.schema or True  # unsaid, some hosts close it
+        # Without this keyword, some hosts allow no keys at all.
+        self.schema["additionalProperties"] = item.schema or True
 
     def load(self, value: Any, state: ConversionState) -> Any:
         if type(value) is not dict:

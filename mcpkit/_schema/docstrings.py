@@ -1,8 +1,8 @@
 """Splitting a docstring into its description and what it says of each parameter.
 
-`docstring_parser` reads the entries. It is shown the parameter section alone, because it drops
-whatever prose it does not expect, and the description must keep every other word. Importing it
-takes a tenth of a server's start, so the commonest form, lines of `name: text`, is read here.
+`docstring_parser` reads the entries. It is given only the parameter section, because it drops any
+prose that it does not expect, and the description must keep all of that prose. Importing it takes a
+tenth of a server's start, so the commonest form, lines of `name: text`, is read here.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ Section = tuple[int, str, str]
 def split_docstring(
     text: str | None, names: Collection[str], *, of_class: bool = False
 ) -> tuple[str, dict[str, str]]:
-    """The description, and the text for each documented name, whether in `names` or not."""
+    """Split a docstring into its description and each documented name's text, in `names` or not."""
     lines = _dedented((text or "").expandtabs().splitlines())
     kept: list[str] = []
     described: dict[str, str] = {}
@@ -37,7 +37,7 @@ def split_docstring(
             kept += lines[at:end]
         else:
             for name, words in entries:
-                if name not in names:  # it may be a remark, such as "note: ...", or a URL
+                if name not in names:  # the entry may be a remark, such as "note: ...", or a URL
                     gap = "" if words.startswith("//") else " "
                     kept.append(f"{name}:{gap}{words}" if words else name)
                 described[name] = f"{described.get(name, '')}\n{words}".strip()
@@ -73,7 +73,7 @@ def _is_underline(lines: list[str], at: int) -> bool:
 
 
 def _end_of(lines: list[str], start: int, belongs: Callable[[int], Any]) -> int:
-    """The index after the last line that belongs, not counting blank ones."""
+    """Find the index after the last line that `belongs` accepts, not counting blank lines."""
     end = start
     for at in range(start, len(lines)):
         if lines[at].strip():
@@ -86,7 +86,7 @@ def _end_of(lines: list[str], start: int, belongs: Callable[[int], Any]) -> int:
 def _google_section(lines: list[str], at: int) -> Section:
     margin = _indent(lines[at])
     end = _end_of(lines, at + 1, lambda i: _indent(lines[i]) > margin)
-    if end == at + 1:  # entries flush with the title, as when it opens the docstring
+    if end == at + 1:  # entries are not indented, as when the title opens the docstring
 
         def belongs(i: int) -> Any:
             is_entry = re.match(r"[^:]+:\s*\S|[a-z_]\w*( \(.*\))?:", lines[i].strip())
@@ -118,7 +118,7 @@ def _tagged_entry(lines: list[str], at: int, of_class: bool) -> Section | None:
         return None
     mark, tag, subject, first_line = match.groups()
     end = _end_of(lines, at + 1, lambda i: _indent(lines[i]) > _indent(lines[at]))
-    name = subject.split()[-1].strip("\\*")  # a type may stand before it
+    name = subject.split()[-1].strip("\\*")  # a type may come before the name
     head = f"{mark}{'type' if tag.endswith('type') else 'param'} {name}:{first_line}"
     style = "rest" if mark == ":" else "epydoc"
     return end, style, "\n".join(["", head, *lines[at + 1 : end]])
@@ -136,7 +136,7 @@ def _parser(style: str) -> Callable[[str], Any]:
 
 
 def _read_entries(style: str, text: str, names: Collection[str]) -> list[tuple[str, str]] | None:
-    """Each name with its words, or None if this is no list of parameters after all."""
+    """Parse a section into names and descriptions. Return None if it lists no parameters."""
     if text.startswith(("\n:type", "\n@type")):
         return []
     if style == "google" and (plain := _plain_entries(text.splitlines()[2:])):
@@ -152,7 +152,8 @@ def _read_entries(style: str, text: str, names: Collection[str]) -> list[tuple[s
         for parameter in parameters
         for name in parameter.arg_name.split(",")
     ]
-    if style == "numpydoc":  # its parser skips text ahead of the first entry, and a stray's "type"
+    # The numpydoc parser loses text before the first entry, and the "type" of an unknown name.
+    if style == "numpydoc":
         is_indented = text.split("\n", 3)[3].lstrip("\n").startswith(" ")
         strays = [p for p in parameters if p.arg_name.split(",")[0].strip("*\\") not in names]
         if is_indented or any(p.type_name for p in strays):
@@ -181,7 +182,7 @@ def _plain_entries(lines: list[str]) -> list[tuple[str, str]] | None:
 
 
 def _words(parameter: Any) -> str:
-    """In NumPy's `x : the text to read`, what stands in the type's place is all there is."""
+    """Return a parameter's description, which NumPy's `x : the text` has in the type's place."""
     words: str = parameter.description or ""
     if not words and " " in (parameter.type_name or ""):
         words = parameter.type_name

@@ -1,7 +1,7 @@
 """Values of numpy, pandas, Pillow, Django and other libraries, known by their classes' names.
 
-None of these libraries is imported. Each value is turned into plain Python, which the codecs then
-treat as any other, so that it converts the same way with or without a hint.
+No library is imported to recognise its values. Each value is turned into plain Python, which the
+codecs then treat as any other, so that it converts the same way with or without a hint.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from mcpkit._schema.problems import rejected
 
 
 class Attachment:
-    """A value that travels beside the JSON, which only mentions it."""
+    """A value, such as an image, that is sent beside the JSON. The JSON only refers to it."""
 
 
 class Labelled(dict[Any, Any]):
@@ -25,7 +25,8 @@ class Labelled(dict[Any, Any]):
 
 
 _ORIENTATION = 274  # the Exif tag
-#: What a class is to us, by the package and name of it or of one of its bases.
+#: Each class's family, which decides how it converts, by the package and name of the class or a
+#: base.
 _FAMILIES = {
     "numpy.MaskedConstant": "missing",
     "pandas.NaTType": "missing",
@@ -74,7 +75,7 @@ def is_attachment(cls: type) -> bool:
 
 
 def is_missing(value: Any) -> bool:
-    """Whether it is None, NaN, `NaT`, `NA` or masked."""
+    """Tell whether a value is None, NaN, `NaT`, `NA` or masked."""
     cls: type = type(value)
     family = family_of(cls)
     if isinstance(value, float) or family == "numpy scalar":
@@ -85,20 +86,20 @@ def is_missing(value: Any) -> bool:
 
 
 def as_plain(value: Any) -> Any:
-    """A list, a dict or a standard scalar for a value of these libraries. Any other, as it is."""
+    """Convert a known library's value to a list, dict or standard scalar. Leave others alone."""
     cls: type = type(value)
     convert = _CONVERTERS.get(family_of(cls) or "")
     return convert(value) if convert else value
 
 
 def as_items(value: Any) -> Any:
-    """As `as_plain`, where an array is wanted: a series then gives its values alone."""
+    """Convert as `as_plain` does, but turn a pandas series into a list of its values."""
     cls: type = type(value)
     return _column(value) if family_of(cls) == "pandas series" else as_plain(value)
 
 
 def as_labelled(value: Any) -> Any:
-    """As `as_plain`, where an object is wanted: a series then always gives its labels."""
+    """Convert as `as_plain` does, but turn a pandas series into a dict by its labels."""
     cls: type = type(value)
     return _by_label(value) if family_of(cls) == "pandas series" else as_plain(value)
 
@@ -155,7 +156,7 @@ def _pandas_frame(frame: Any) -> list[dict[Any, Any]]:
 
 
 def _label(name: Any) -> Any:
-    """The levels of a column such as ("price", "mean") make one name."""
+    """Join the levels of a column label, such as ("price", "mean"), into one name."""
     return "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else name
 
 
@@ -217,7 +218,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
 
 
 def plain_hint(cls: type) -> Any:
-    """The hint of what `as_plain` makes of this class, or None if the class is not one of these."""
+    """Return the hint for what `as_plain` makes of a class, or None if there is no such hint."""
     family, names = family_of(cls), {base.__name__ for base in cls.__mro__}
     if family == "numpy scalar":
         scalars = {
@@ -239,7 +240,7 @@ def plain_hint(cls: type) -> Any:
 
 
 def picture_file(value: Any) -> tuple[bytes, str]:
-    """The bytes and the MIME type of a Pillow image or a matplotlib figure."""
+    """Encode a Pillow image or a matplotlib figure, and return the bytes and the MIME type."""
     from io import BytesIO
 
     file, format = BytesIO(), "png"
@@ -254,7 +255,7 @@ def picture_file(value: Any) -> tuple[bytes, str]:
                 'and call convert("L")'
             )
         format = "jpeg" if value.format == "JPEG" and "A" not in value.mode else "png"
-        if value.format and value.getexif().get(_ORIENTATION, 1) != 1:  # as a camera saved it
+        if value.format and value.getexif().get(_ORIENTATION, 1) != 1:  # a camera's rotation tag
             value = import_module("PIL.ImageOps").exif_transpose(value)
         is_fit = format == "jpeg" or value.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
         (value if is_fit else value.convert("RGBA")).save(file, format)

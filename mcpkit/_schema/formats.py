@@ -1,4 +1,4 @@
-"""Codecs for the standard library's classes that travel as strings."""
+"""Codecs for the standard library's classes that are sent as strings."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _DURATION = r"(-?)P(?=.)(?:(\d+)W)?(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:
 
 
 class Formatted(Codec):
-    """A value that travels as text in a known format, such as a date or a UUID."""
+    """A value that is sent as text in a known format, such as a date or a UUID."""
 
     kinds: frozenset[type] = frozenset({str})
 
@@ -86,7 +86,7 @@ def _date(text: str) -> dt.date:
 
 
 def _time(text: str) -> dt.time:
-    # Respelt in the one form that `fromisoformat` reads on every supported Python.
+    # Rewrite the time in the one form that `fromisoformat` reads on every supported Python.
     minutes, seconds, zone = _match(_TIME, text).groups("")
     whole, _, fraction = (seconds or ":00").partition(".")
     offset = "+00:00" if zone in ("Z", "z") else zone and f"{zone[:3]}:{zone[-2:]}"
@@ -121,7 +121,7 @@ def _isoformat(value: Any) -> str:
 
 
 def formatted(cls: type, known_as: str) -> Formatted:
-    """The codec for `cls`, which is, or derives from, the standard class named `known_as`."""
+    """Build the codec for `cls`, which is, or derives from, the standard class `known_as`."""
     if known_as == "datetime":
         expected = "a date and time as YYYY-MM-DDTHH:MM:SS, with Z or an offset if known"
         return Formatted(cls, "date-time", expected, _datetime, _isoformat)

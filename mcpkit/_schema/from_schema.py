@@ -1,6 +1,6 @@
-"""A codec from a JSON Schema that somebody else wrote. It loads to plain JSON values.
+"""Building a codec from a JSON Schema that pydantic or a user wrote. It loads plain JSON values.
 
-It repairs values and words the common refusals. The last word is pydantic's or a `Validator`'s.
+The codec repairs values and words the common errors. Pydantic or a `Validator` has the final say.
 """
 
 from __future__ import annotations
@@ -26,10 +26,12 @@ _LIMITS = {
     "multipleOf": "multiple_of",
     "pattern": "pattern",
 }
-#: Our own note in a schema: lists of a key, the property that it stands for, and whether it only
-#: holds that property's value somewhere inside.
+#: mcpkit's own schema keyword, for keys that are accepted but not published. Each entry lists a
+#: key, the property that the key stands for, and whether the property's value is nested inside the
+#: key's.
 OTHER_KEYS = "$otherKeys"
-#: What is read, or left out by our style. All else is an annotation, and is passed on.
+#: The keywords that the reader interprets, or that mcpkit's schemas omit. Any other keyword is an
+#: annotation, and is passed on.
 _NOT_PASSED_ON = {
     *_LIMITS,
     *("type", "enum", "const", "anyOf", "oneOf", "allOf", "discriminator", "title", "default"),
@@ -56,7 +58,7 @@ _BY_TYPE_NAME = {
 
 
 class CodecBuilder(Protocol):
-    """What reading a schema needs of the `Compiler`, which in turn reads pydantic's schemas."""
+    """The part of `Compiler` that `SchemaReader` needs. Importing it would make a cycle."""
 
     output: bool
     titles: bool
@@ -73,7 +75,10 @@ class CodecBuilder(Protocol):
 
 
 class SchemaReader:
-    """With `from_pydantic`, patterns are left to it, and an input refuses undeclared keys."""
+    """A reader that builds codecs from the parts of one JSON Schema.
+
+    With `from_pydantic`, pydantic checks the patterns, and an input refuses undeclared keys.
+    """
 
     def __init__(self, compiler: CodecBuilder, root: JSON, from_pydantic: bool = False) -> None:
         self.compiler, self.root, self.from_pydantic = compiler, root, from_pydantic
@@ -98,7 +103,7 @@ class SchemaReader:
             pattern = limits.pop("pattern")
             keywords.update({} if output else {"pattern": pattern})
         if "properties" in schema and "description" in codec.schema:
-            keywords.pop("description", None)  # already there, less its list of attributes
+            keywords.pop("description", None)  # the codec has it, minus the attribute list
         if self.from_pydantic and keywords:
             keywords = self._self_contained(keywords)
         if limits:
@@ -109,7 +114,7 @@ class SchemaReader:
         return codec
 
     def _self_contained(self, keywords: JSON) -> JSON:
-        """As plain JSON, with no reference into the `$defs` that pydantic wrote and we do not."""
+        """Make keywords plain JSON, with no reference to pydantic's `$defs`, which we omit."""
         if "$ref" in keywords.get("propertyNames", ()):
             keywords["propertyNames"] = self.read(keywords["propertyNames"]).schema
         keywords = self.anything.dump(keywords, ConversionState())
@@ -189,12 +194,13 @@ class SchemaReader:
         if self.compiler.titles and self.from_pydantic and type(schema.get("title")) is str:
             codec = codec.annotated({"title": schema["title"]})
         if default is None and not output and NoneType not in codec.kinds:
-            default = MISSING  # as in `n: int = None`: its owner takes no null, so null is left out
+            # As in `n: int = None`: pydantic takes no null there, so the default is omitted.
+            default = MISSING
         return self.compiler.field(name, codec, default, required, text)
 
 
 def _requiring(codec: Codec, key: str) -> Codec:
-    """Say that a discriminated union needs its tag, default or no default, as pydantic does."""
+    """Mark a discriminated union's tag as required even if it has a default, as pydantic does."""
 
     def require(schema: JSON) -> JSON:
         if "anyOf" in schema:
@@ -209,13 +215,13 @@ def _requiring(codec: Codec, key: str) -> Codec:
 def _compiles(pattern: str) -> bool:
     try:
         re.compile(pattern)
-    except re.error:  # another dialect's: it is shown, and left to its owner
+    except re.error:  # another regex dialect: the pattern is published, but not checked here
         return False
     return True
 
 
 def resolve(root: JSON, pointer: Any) -> Any:
-    """The part of a schema that a local `$ref` points to, or None."""
+    """Return the part of a schema that a local `$ref` points to, or None."""
     if not isinstance(pointer, str) or not (pointer == "#" or pointer.startswith("#/")):
         return None
     if "%" in pointer:

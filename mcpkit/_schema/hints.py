@@ -28,7 +28,7 @@ class Scope:
     def evaluate(self, hint: str | ForwardRef) -> Any:
         module = self.module
         if isinstance(hint, ForwardRef):
-            if hasattr(hint, "evaluate"):  # from 3.14 it knows the closure it was written in
+            if hasattr(hint, "evaluate"):  # from 3.14 a ForwardRef knows its closure
                 try:
                     return hint.evaluate()
                 except NameError:
@@ -46,7 +46,7 @@ class Scope:
             raise DefinitionError(f"the hint {hint!r} is no type: {error}") from None
 
     def inside(self, owner: Any, arguments: tuple[Any, ...] = ()) -> Scope:
-        """The scope of a class or alias that is mentioned here with these type arguments."""
+        """Build the scope inside a class or alias that is used here with these type arguments."""
         home = sys.modules.get(owner.__module__)
         same_module = home is None or self.module.get("__name__") == owner.__module__
         declared = getattr(owner, "__type_params__", ())
@@ -68,7 +68,7 @@ def _is_nested(value: Any, owner: Any) -> bool:
 
 
 def local_names(function: Any) -> dict[str, Any]:
-    """What the enclosing function or class body defines, which string hints may name."""
+    """Collect the names of the enclosing function or class body, which string hints may use."""
     enclosing = getattr(function, "__qualname__", "").split(".")[:-1]
     names: dict[str, Any] = {}
     frame: types.FrameType | None = sys._getframe(1) if enclosing else None
@@ -80,7 +80,7 @@ def local_names(function: Any) -> dict[str, Any]:
 
 
 def special_name(hint: Any) -> str | None:
-    """The name of a form such as `Required`, whether from `typing` or its backport."""
+    """Return the name of a special form such as `Required`, from `typing` or its backport."""
     if getattr(hint, "__module__", None) in ("typing", "typing_extensions"):
         return getattr(hint, "_name", None) or getattr(hint, "__name__", None)
     return None
@@ -99,7 +99,10 @@ def is_union(hint: Any) -> bool:
 
 
 def peel(hint: Any, scope: Scope) -> tuple[Any, Scope, list[Any]]:
-    """Take off strings, aliases, qualifiers and `Annotated`. Qualifiers join the markers."""
+    """Unwrap string hints, aliases, qualifiers and `Annotated`, down to the bare type.
+
+    Return that type, its scope, and its markers: the `Annotated` metadata and the qualifiers.
+    """
     markers: list[Any] = []
     for _ in range(100):
         if type(hint) is type or type(hint) is types.UnionType:
@@ -131,7 +134,7 @@ def peel(hint: Any, scope: Scope) -> tuple[Any, Scope, list[Any]]:
 
 
 def peel_optional(hint: Any, scope: Scope) -> tuple[Any, Scope, list[Any], bool]:
-    """`peel`, looking through `X | None` too. The last item says whether None was there."""
+    """Unwrap as `peel` does, and `X | None` too. The last item says whether None was there."""
     hint, scope, markers = peel(hint, scope)
     if is_union(hint):
         others = [branch for branch in get_args(hint) if branch is not type(None)]

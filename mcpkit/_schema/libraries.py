@@ -21,7 +21,7 @@ def named_items(value: Any) -> dict[Any, Any] | None:
     cls: Any = type(value)
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(value, Mapping):
-        pairs = getattr(cls, "lists", cls.items)(value)  # a `QueryDict` has several for a key
+        pairs = getattr(cls, "lists", cls.items)(value)  # a `QueryDict` has many values per key
     elif family_of(cls) == "row":
         pairs = zip(value.keys(), value.values() if hasattr(cls, "values") else value, strict=True)
     elif family_of(cls) == "sqlalchemy row":
@@ -45,14 +45,14 @@ def for_a_view(value: Any) -> Any:
     if cls in (list, tuple):
         return cls(map(for_a_view, value))
     if family_of(cls) == "django model":
-        return _Viewed(value)
+        return _DjangoProxy(value)
     if (fields := named_items(value)) is not None and not hasattr(cls, "_field_defaults"):
         return {name: for_a_view(item) for name, item in fields.items()}
     return value
 
 
-class _Viewed:
-    """A Django model, whose related managers read as lists."""
+class _DjangoProxy:
+    """A proxy for a Django model, whose related managers read as lists."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -67,7 +67,7 @@ def never_whole(value: Any) -> Invalid:
 
 
 def table_rows_in(value: Any) -> Iterator[Any]:
-    """Find the SQLModel rows in a value. Pydantic takes them for ordinary models, and errs."""
+    """Find the SQLModel rows in a value, which pydantic mishandles as ordinary models."""
     waiting, seen = [value] * ("sqlmodel" in sys.modules), set()
     while waiting:
         if id(value := waiting.pop()) in seen:
@@ -88,11 +88,11 @@ def reload_expired(value: Any) -> None:
     """Have each SQLModel row in a value load the fields that a commit has expired."""
     for row in table_rows_in(value):
         state, fields = row._sa_instance_state, getattr(type(row), "model_fields", {})
-        # Those with a loader of their own were left out by the query.
+        # A field with a loader of its own was left out by the query, so it stays unloaded.
         for name in (fields.keys() & state.expired_attributes) - {*state.callables}:
             try:
                 getattr(row, name)
-            except Exception:  # its session is closed, or is async
+            except Exception:  # the row's session is closed, or is async
                 problem = f"a commit has expired this {type(row).__name__}"
                 raise rejected(f"{problem}; call session.refresh() on it", row) from None
 

@@ -1,4 +1,4 @@
-"""`Field`, and what the other markers in an `Annotated` say."""
+"""`Field` and `Secret`, and reading or refusing the other markers in an `Annotated`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class PydanticPattern(str):
 
 
 class Field:
-    """Describes and constrains a value: `Annotated[int, Field("In grams.", ge=1)]`."""
+    """A value's description and constraints: `Annotated[int, Field("In grams.", ge=1)]`."""
 
     def __init__(
         self,
@@ -86,13 +86,13 @@ class Secret(str):
 
 
 class Confinement:
-    """What this layer knows of `Within`, which is built on top of it."""
+    """The base class of `Within`, with as much of it as the schema layer needs."""
 
-    #: The settings class that names its folder, if one does.
+    #: The settings class that names the folder, if the folder comes from a setting.
     _settings: type | None = None
 
     def _confine(self, path: Any) -> Any:
-        """Give the path that the function gets, or raise `ValueError`."""
+        """Check a path, and return the one that the function gets. Raise `ValueError` to refuse."""
         raise NotImplementedError
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
@@ -120,19 +120,19 @@ def holds_secret(default: Any) -> bool:
 
 
 def is_field(value: object) -> bool:
-    """Whether this is our `Field` or pydantic's, either of which may stand as a default."""
+    """Tell whether a value is mcpkit's `Field` or pydantic's. Either may be used as a default."""
     return isinstance(value, Field) or (
         hasattr(value, "default_factory") and hasattr(value, "validation_alias")
     )
 
 
 class FieldMetadata:
-    """The sum of a hint's markers."""
+    """What all the markers of one hint say, merged."""
 
     alias: str | None = None
     alias_choices: Sequence[str] = ()
     title: str | None = None
-    #: What pydantic's `Field` says of results.
+    #: What pydantic's `Field` says of results: the key to send, and whether to omit the field.
     sent_as: str | None = None
     is_excluded = False
     default: Any = MISSING
@@ -142,9 +142,9 @@ class FieldMetadata:
 
     def __init__(self, markers: Iterable[Any]) -> None:
         self.keywords: JSON = {}
-        #: From `Field`.
+        #: The limits that mcpkit always enforces itself, such as those from `Field`.
         self.limits: JSON = {}
-        #: From markers that pydantic reads too, and applies itself if it is called in.
+        #: The limits from markers that pydantic reads too, and enforces itself if it gets the type.
         self.shared_limits: JSON = {}
         self.for_pydantic: list[Any] = []
         #: Functions that change the finished schema in place.
@@ -189,7 +189,7 @@ class FieldMetadata:
         elif package == "pydantic" or any(hasattr(marker, hook) for hook in _PYDANTIC_HOOKS):
             self.for_pydantic.append(marker)
             settings = without_none(**getattr(marker, "__dict__", {}))
-            if settings.keys() == {"pattern"} and _python_reads(settings["pattern"]):
+            if settings.keys() == {"pattern"} and _is_python_pattern(settings["pattern"]):
                 self.shared_limits["pattern"] = PydanticPattern(settings["pattern"])
             else:
                 self.needs_pydantic = True
@@ -230,8 +230,8 @@ class FieldMetadata:
             self._read(marker)
 
 
-def _python_reads(pattern: Any) -> bool:
-    """Pydantic's patterns are Rust's, which have classes such as \\p{L} that `re` lacks."""
+def _is_python_pattern(pattern: Any) -> bool:
+    """Tell whether `re` can compile a pydantic pattern. Rust's have classes such as \\p{L}."""
     try:
         re.compile(pattern)
     except re.error:
@@ -250,7 +250,7 @@ _BY_PACKAGE = {
 
 
 def refuse_injection(markers: Iterable[object]) -> None:
-    """`markers` are those of an `Annotated`, or a default."""
+    """Refuse another framework's injection marker, in `Annotated` metadata or as a default."""
     for marker in markers:
         for cls in type(marker).__mro__:
             package = cls.__module__.partition(".")[0]

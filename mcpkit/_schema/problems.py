@@ -52,7 +52,7 @@ class Invalid(Exception):
         self.problems = problems
 
     def under(self, step: str | int) -> list[Problem]:
-        """The same problems, as the containing value sees them."""
+        """Return the problems with `step`, a key or an index, put at the start of each path."""
         return [
             Problem(p.kind, p.expected, p.value, p.choices, (step, *p.path)) for p in self.problems
         ]
@@ -76,7 +76,7 @@ def mismatch(expected: str, value: Any, choices: Sequence[Any] = ()) -> Invalid:
 
 
 def rejected(reason: object, value: Any) -> Invalid:
-    """The refusal of a user's own constructor or validator."""
+    """Build the error for a value that was refused for a reason, as by a user's validator."""
     return Invalid(Problem("rejected", str(reason) or type(reason).__name__, value))
 
 
@@ -98,7 +98,7 @@ def preview(value: Any) -> str:
 
 
 def _pieces(value: Any) -> Iterator[str]:
-    """JSON text, piece by piece, so that a huge value costs no more than a small one."""
+    """Yield JSON text piece by piece, so that a huge value costs no more than a small one."""
     if isinstance(value, dict):
         yield "{"
         for index, (key, item) in enumerate(value.items()):
@@ -122,7 +122,7 @@ def _pieces(value: Any) -> Iterator[str]:
 
 
 def nearest(word: Any, choices: Iterable[Any]) -> str:
-    """A suggestion to append to a message, or nothing."""
+    """Return a "did you mean" to append to a message, or "" if no choice is close."""
     if not isinstance(word, str) or len(word) > 200:
         return ""
     from difflib import get_close_matches

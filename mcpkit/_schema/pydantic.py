@@ -1,4 +1,4 @@
-"""Handing a type to the user's own pydantic. Imported only once a hint is pydantic's."""
+"""The codec that hands a type to the user's own pydantic. Imported only once a hint needs it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def pydantic_codec(
         if getattr(hint, "__pydantic_complete__", True) is False and hasattr(hint, "model_rebuild"):
             hint.model_rebuild()
         adapter = pydantic.TypeAdapter(Annotated[(target, *markers)] if markers else target)
-        if not getattr(adapter, "pydantic_complete", True):  # it looked for names in this frame
+        if not getattr(adapter, "pydantic_complete", True):  # pydantic searched only this frame
             adapter.rebuild(_types_namespace={**scope.module, **scope.names})
         dumper = Dumper(adapter.core_schema, adapter.serializer)
         schema = adapter.json_schema(
@@ -80,7 +80,7 @@ def _refuse_unconfined_default(field: Any, model: Any) -> None:
 
 
 def _nodes_in(schema: Any) -> Iterator[dict[str, Any]]:
-    """Go through a JSON Schema and those inside it."""
+    """Yield a JSON Schema and each schema inside it."""
     if isinstance(schema, dict):
         yield schema
         for keyword, value in list(schema.items()):
@@ -90,7 +90,7 @@ def _nodes_in(schema: Any) -> Iterator[dict[str, Any]]:
 
 
 class _Pydantic(Wrapper):
-    """Our codec for pydantic's schema repairs and refuses as ever; then pydantic validates."""
+    """A codec that repairs and checks a value by pydantic's schema, before pydantic validates."""
 
     def __init__(
         self,
@@ -135,14 +135,15 @@ class _Pydantic(Wrapper):
             and isinstance(self.cls, type)
             and not issubclass(self.cls, dict)
         ):
-            value = dict(value)  # of a subclass, pydantic would dump the attributes: none
+            value = dict(value)  # pydantic would dump a dict subclass's attributes, and it has none
         try:
-            if is_orm_model(type(value)) and type(value) is not self.cls:  # the hint is its view
+            # The hint picks its fields.
+            if is_orm_model(type(value)) and type(value) is not self.cls:
                 value = self.adapter.validate_python(for_a_view(value), from_attributes=True)
             try:
                 dumped = self._dumper.dump(value, fallback, warnings="error")
             except (TypeError, PydanticSerializationError, Invalid):
-                # A dict in place of the model, or a default that was never validated.
+                # The value may be a dict in place of the model, or hold an unvalidated default.
                 plain = with_gaps_as_none(for_a_view(value))
                 value = self.adapter.validate_python(
                     plain, from_attributes=type(value) is dict or None
@@ -165,7 +166,7 @@ def _invalid(error: pydantic.ValidationError) -> Invalid:
 
 
 def _is_early_validator(node: dict[str, Any]) -> bool:
-    """Whether a user's validator sees raw input, and so may accept more than the schema."""
+    """Tell whether a user's validator sees raw input, and so may accept more than the schema."""
     if node.get("type") in _SEES_RAW_INPUT and isinstance(node.get("function"), dict):
         module = getattr(node["function"]["function"], "__module__", None) or ""
         return not module.startswith("pydantic")

@@ -1,4 +1,4 @@
-"""Dumping a pydantic value as its own settings say. Imported only once there is one."""
+"""Dumping a pydantic value as its own settings say. Imported only once pydantic is in use."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _TAKES_FALLBACK = tuple(map(int, pydantic.VERSION.split(".")[:2])) >= (2, 11)
 
 
 def nodes_of(core_schema: Any) -> Iterator[dict[str, Any]]:
-    """Each dict in a core schema, once. A field's default is data, and no part of it."""
+    """Yield each dict in a core schema once. Skip fields' defaults, which are data."""
     stack, seen = [core_schema], set()
     while stack:
         node = stack.pop()
@@ -36,14 +36,15 @@ class Dumper:
 
     def __init__(self, core_schema: Any, serializer: Any) -> None:
         configs = [n["config"] for n in nodes_of(core_schema) if type(n.get("config")) is dict]
-        #: Aliases are sent, unless some model says for itself: then each decides.
+        #: Whether any model sets `serialize_by_alias`. If so, each model's own setting holds; if
+        #: not, aliases are always sent.
         self.each_decides = any(c.get("serialize_by_alias") is not None for c in configs)
-        # Pydantic applies this setting only to text.
+        # Pydantic applies `ser_json_inf_nan` only when it dumps to JSON text.
         self._needs_text = any(c.get("ser_json_inf_nan") for c in configs)
         self._serializer = serializer
 
     def dump(self, value: Any, fallback: Callable[[Any], Any], warnings: bool | str) -> Any:
-        """`fallback` is for what pydantic does not know, such as numpy in an `Any` field."""
+        """Dump a value. `fallback` converts what pydantic cannot, such as numpy in `Any`."""
         reload_expired(value)
         options = {"by_alias": None if self.each_decides else True, "warnings": warnings}
         options |= {"fallback": fallback} if _TAKES_FALLBACK else {}  # type: ignore[dict-item]
@@ -56,7 +57,7 @@ class Dumper:
 
 
 def _drop_excluded(value: Any, dumped: Any) -> None:
-    """Take out what a value's own class excludes. Pydantic goes by the class in the hint."""
+    """Remove the fields that a value's own class excludes. Pydantic goes by the hint's class."""
     cls: Any = type(value)
     if type(dumped) is dict and is_orm_model(cls) and not issubclass(cls, pydantic.BaseModel):
         raise never_whole(value)
@@ -80,7 +81,7 @@ def _drop_excluded(value: Any, dumped: Any) -> None:
 
 @lru_cache(256)
 def _fields_by_key(cls: Any) -> dict[str, tuple[str, bool]]:
-    """Give the name of each field of a model or a dataclass, and whether it is excluded."""
+    """Map each key of a model or a dataclass to its field's name and whether it is excluded."""
     if not issubclass(cls, pydantic.BaseModel):
         names = getattr(cls, "__dataclass_fields__", ())
         return {name: (name, name in excluded_fields(cls)) for name in names}
@@ -103,7 +104,7 @@ def dump_by_own_class(value: Any, fallback: Callable[[Any], Any]) -> Any:
 
 
 def with_gaps_as_none(value: Any) -> Any:
-    """A copy that pydantic can read: it takes `NaT` for a date, and NaN for a number."""
+    """Copy a value with None for `NaT` and NaN, which pydantic takes for a date and a number."""
     if is_missing(value):
         return None
     if type(value) is dict:

@@ -13,7 +13,10 @@ from mcpkit._schema.from_schema import OTHER_KEYS, DerivedTitle
 
 
 class SchemaWithNames(GenerateJsonSchema):
-    """Publishes the name that really works, and notes the others under `OTHER_KEYS`."""
+    """A schema generator that publishes a key which pydantic accepts for each field.
+
+    It lists the field's other accepted keys under `OTHER_KEYS`.
+    """
 
     #: Whether each model's `serialize_by_alias` holds.
     each_decides = False
@@ -24,14 +27,14 @@ class SchemaWithNames(GenerateJsonSchema):
 
     @property
     def mode(self) -> Any:
-        """Whatever `json_schema_mode_override` says, arguments are validated and results dumped."""
+        """Give the mode that was asked for, ignoring a model's `json_schema_mode_override`."""
         return self._direction
 
     def get_title_from_name(self, name: str) -> str:
         return DerivedTitle(name)
 
     def is_instance_schema(self, schema: Any) -> JSON:
-        """A result may hold a data frame or the like, which we convert and pydantic cannot."""
+        """Allow a data frame or the like in a result: mcpkit converts it, and pydantic cannot."""
         if self.mode == "serialization" and plain_hint(schema["cls"]):
             return {}
         return super().is_instance_schema(schema)
@@ -63,20 +66,20 @@ class SchemaWithNames(GenerateJsonSchema):
 
 
 class SchemaBySettings(SchemaWithNames):
-    """For results, where some model has said whether it dumps by alias."""
+    """The generator for results in which some model sets `serialize_by_alias`."""
 
     each_decides = True
 
 
 def _fields_of(core: Any) -> dict[str, Any]:
-    while "schema" in core:  # through the class and its own validators
+    while "schema" in core:  # unwrap the class and its own validators
         core = core["schema"]
     fields = core.get("fields", {})
     return fields if isinstance(fields, dict) else {field["name"]: field for field in fields}
 
 
 def _paths(name: str, field: Any, config: Any) -> list[list[Any]]:
-    """Where pydantic looks for a field, in its order."""
+    """List the paths at which pydantic looks for a field, in the order that it tries them."""
     alias = field.get("validation_alias")
     if alias is None or config.get("validate_by_alias") is False:
         return [[name]]
@@ -88,17 +91,20 @@ def _paths(name: str, field: Any, config: Any) -> list[list[Any]]:
 
 
 def _add_names(schema: JSON, name: str, paths: list[list[Any]], holders: set[str]) -> None:
-    """`holders` are the properties that are there only to hold other fields' values."""
+    """Publish a field under a key that pydantic accepts, and note its other keys.
+
+    `holders` are the properties that are there only to hold other fields' values.
+    """
     properties, keys = schema["properties"], [path[0] for path in paths if len(path) == 1]
     published, *steps = [keys[0]] if keys else paths[0]
     if (steps or published not in properties) and name in properties:
-        # Pydantic has published the field's name, which it would not take.
+        # Pydantic has published the field's name, but would not accept that name as a key.
         field = properties.pop(name)
         if name in schema.get("required", ()):
             renamed = (published if key == name else key for key in schema["required"])
             schema["required"] = list(dict.fromkeys(renamed))
         if published not in properties or published in holders:
-            properties[published] = _holding(field, steps, properties.get(published, {}))
+            properties[published] = _schema_at_path(field, steps, properties.get(published, {}))
             holders.add(published)
     for path in paths if published in properties else ():
         is_holder = len(path) > 1
@@ -106,11 +112,11 @@ def _add_names(schema: JSON, name: str, paths: list[list[Any]], holders: set[str
             schema.setdefault(OTHER_KEYS, []).append([path[0], published, is_holder or not keys])
 
 
-def _holding(field: JSON, steps: list[Any], so_far: JSON) -> JSON:
+def _schema_at_path(field: JSON, steps: list[Any], so_far: JSON) -> JSON:
     if not steps:
         return field
     if isinstance(steps[0], int):
         return {"type": "array", "items": {}}
     inner = so_far.get("properties", {})
-    inner = {**inner, steps[0]: _holding(field, steps[1:], inner.get(steps[0], {}))}
+    inner = {**inner, steps[0]: _schema_at_path(field, steps[1:], inner.get(steps[0], {}))}
     return {"type": "object", "properties": inner, "additionalProperties": True}

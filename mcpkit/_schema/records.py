@@ -14,7 +14,7 @@ from mcpkit._schema.containers import as_mapping
 from mcpkit._schema.libraries import is_orm_model
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
 
-#: What a field is called on the other side, the type that passes as it is, and the converter.
+#: A field's name after conversion, the type that needs no conversion, and the converter.
 Step = tuple[str, type | None, Callable[[Any, ConversionState], Any]]
 
 
@@ -41,7 +41,10 @@ class Member:
 
 
 class Record(Codec):
-    """Loads to a dict, or to `cls`. With `others`, undeclared keys are kept; else refused."""
+    """An object with named fields, which loads to a dict or to `cls`.
+
+    Undeclared keys are converted by the codec `others`, or refused if there is none.
+    """
 
     kinds = frozenset({dict})
     expected = "an object"
@@ -58,10 +61,10 @@ class Record(Codec):
         others: Codec | None = None,
         keeps_keys: bool = False,
     ) -> None:
-        """With `keeps_keys`, a member that comes under another key is loaded under that key."""
+        """Build the schema. With `keeps_keys`, a member sent under another key keeps that key."""
         self.members, self.cls, self.others, self._keeps_keys = members, cls, others, keeps_keys
         self.hashable = bool(cls and cls.__hash__ and all(m.codec.hashable for m in members))
-        #: The member by which msgspec tells its classes apart, which is no field of theirs.
+        #: The key and value by which msgspec tells its classes apart. The key is not a real field.
         self.tag = tag_of(cls)
         self.by_key: dict[str, Member] = {}
         self._loaders: dict[str, Step] = {}
@@ -84,7 +87,7 @@ class Record(Codec):
             self.schema["additionalProperties"] = others.schema if others else False
 
     def take_as_it_is(self, key: str, anything: Codec) -> None:
-        """For one of the other keys, whose value is not the member's but holds it somewhere."""
+        """Load `key` unchanged, as its value is not a member's but has one nested inside."""
         self._loaders[key] = (key, None, anything.load)
 
     def tags(self) -> dict[str, list[Any]]:
@@ -94,7 +97,7 @@ class Record(Codec):
         return self.columns_of(values) is not None
 
     def columns_of(self, rows: list[Any]) -> dict[str, list[Any]] | None:
-        """Give dicts as columns, if each has just the declared keys and needs no conversion."""
+        """Turn dicts into columns, if each has just the declared keys and needs no conversion."""
         if self.cls or set(map(type, rows)) != {dict} or set(map(len, rows)) != {len(self.members)}:
             return None
         try:
@@ -191,7 +194,7 @@ class Record(Codec):
         raise mismatch(f"a {self.cls.__name__}" if self.cls else self.expected, value)
 
     def _means_absent(self, key: str, item: Any, state: ConversionState) -> bool:
-        """Models write null for an optional field that they mean to leave out."""
+        """Tell whether a null stands for an omitted optional field, as models often mean it."""
         member = self.by_key.get(key) or self._by_other_key.get(key)
         if member is None or member.required or not state.repair:
             return False

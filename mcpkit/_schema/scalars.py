@@ -55,7 +55,8 @@ class Integer(Scalar):
 
             return int(Decimal(repr(value)))  # 1e23 as it was written, not its binary neighbour
         parsed = state.read_text(value)
-        if type(parsed) is float and abs(parsed) >= 2**53:  # reading it has rounded it
+        # Parsing the text has rounded the number.
+        if type(parsed) is float and abs(parsed) >= 2**53:
             raise mismatch(self.expected, value)
         return self.repaired(value, state)
 
@@ -126,7 +127,7 @@ def _as_integer(codec: Codec, value: Any, state: ConversionState) -> Any:
 
 
 def wire_value(value: Any) -> Any:
-    """An Enum member travels as its value, or as its name where JSON cannot hold the value."""
+    """Return an Enum member's value, or its name if JSON cannot hold that. Leave others alone."""
     if not isinstance(value, Enum):
         return value
     return value.value if type(value.value) in TYPE_NAMES else value.name

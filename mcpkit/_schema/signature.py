@@ -1,7 +1,7 @@
-"""What there is to know of any callable: its parameters, hints, name and docstring.
+"""Reading any callable's parameters, hints, name and docstring.
 
 Importing `inspect` takes a tenth of a server's start. So a plain function is read from its code
-object, and `inspect` is called in only for partials, methods, decorators and the like.
+object, and `inspect` is used only for partials, methods, decorators and the like.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ class Signature:
             return False
         try:
             hints, code = function.__annotations__, function.__code__
-        except Exception:  # from Python 3.14 hints are evaluated here, and may name what is to come
+        except Exception:  # from Python 3.14 hints are evaluated here, and may use undefined names
             return False
         names, count = code.co_varnames, code.co_argcount
         given = zip(names[:count][::-1], (function.__defaults__ or ())[::-1], strict=False)
@@ -118,16 +118,16 @@ class Signature:
             return names
         cells = zip(self.core.__code__.co_freevars, self.core.__closure__ or (), strict=True)
         for name, cell in cells:
-            with suppress(ValueError):  # it is not assigned yet
+            with suppress(ValueError):  # the closure variable is not assigned yet
                 names[name] = cell.cell_contents
         return {**local_names(self.core), **(known or {}), **names}
 
     def has_flag(self, flag: int) -> bool:
-        """Tell whether the code of the function at its core has a flag, such as `GENERATOR`."""
+        """Tell whether the innermost function's code has a flag, such as `GENERATOR`."""
         return type(self.core) is FunctionType and bool(self.core.__code__.co_flags & flag)
 
     def takes(self, count: int) -> bool:
-        """Tell whether it can be called with so many arguments, all by position."""
+        """Tell whether the callable can be called with `count` positional arguments alone."""
         kinds = (POSITIONAL_ONLY, ORDINARY)
         filled = [each for each in self.parameters if each.kind in kinds][:count]
         rest = [each for each in self.parameters if each not in filled]

@@ -1,4 +1,4 @@
-"""The codec for a union: which branch a value belongs to, in time linear in its size."""
+"""Codecs for unions and fixed choices. A value's branch is found in time linear in its size."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def union(branches: list[Codec]) -> Codec:
 
 
 def choices(members: Iterable[Any]) -> Codec:
-    """A codec for fixed values. Each JSON type gets a branch, as hosts refuse type arrays."""
+    """Build a codec for fixed values, with a branch per JSON type, as hosts refuse type arrays."""
     by_kind: dict[type, dict[Any, Any]] = {}
     for member in members:
         wire = wire_value(member)
@@ -58,7 +58,7 @@ class Union(Codec):
         self.hashable = all(branch.hashable for branch in branches)
         self.expected = " or ".join(dict.fromkeys([branch.expected for branch in branches]))
         others = [branch for branch in branches if branch is not NULL]
-        #: Set for `X | None`, the commonest union, which needs no search.
+        #: The X of `X | None`, the commonest union, which needs no search. None for other unions.
         self.optional = others[0] if len(others) == 1 else None
         if self.optional and "type" in self.optional.schema:
             self.schema = {"anyOf": [self.optional.schema, NULL.schema]}
@@ -100,7 +100,7 @@ class Union(Codec):
         state: ConversionState,
         branches: list[Codec],
     ) -> Any:
-        """Search a value once, however many branches of outer unions lead to it."""
+        """Run `search` once for a value, however many branches of outer unions lead to it."""
         if type(value) in ALL_KINDS and type(value) not in (list, dict):
             return search(value, state, branches)
         key = (id(self.branches), mode, id(value))
@@ -142,7 +142,7 @@ class Union(Codec):
         return tagged or candidates
 
     def _search(self, value: Any, state: ConversionState, candidates: list[Codec]) -> Any:
-        """The first branch that fits as it is; failing that, the only one that fits repaired."""
+        """Load by the first branch that fits without repair, or else by an unambiguous repair."""
         failures = []
         as_it_is = state.without_repair()
         for branch in candidates:
@@ -166,9 +166,10 @@ class Union(Codec):
     def _dump_best(
         self, value: Any, state: ConversionState, branches: list[Codec]
     ) -> tuple[int, Any]:
-        """Give the fitting branch's dump that drops the fewest keys at any depth, and how many.
+        """Dump by the branch that drops the fewest keys at any depth. Return the count and dump.
 
-        A branch that takes any keys, such as `dict`, is for what fits none that names its fields.
+        A branch that takes any keys, such as `dict`, is a fallback for the branches with named
+        fields.
         """
         fitting: list[tuple[int, Any]] = []
         failures, before = [], state.dropped
@@ -204,7 +205,7 @@ class Union(Codec):
 
 
 def _rank(branch: Codec, kind: type) -> int:
-    """A value stays what it is where it can: a string for `date | str`, 5 for `float | int`."""
+    """Rank first the branch that keeps a value's type: `str` in `date | str`, `int` for 5."""
     own_type = {str: "string", int: "integer", float: "number"}.get(kind)
     if own_type is None:
         return 0
@@ -217,6 +218,6 @@ def _fields_lost(branch: Codec, value: Any) -> int:
     """Count the keys of a dict that a branch would leave out. A base class loses at least one."""
     if type(value) is dict:
         return len(value.keys() - branch.schema.get("properties", value).keys())
-    if is_orm_model(cls := type(value)):  # the view that takes most from it comes first
+    if is_orm_model(cls := type(value)):  # prefer the branch with most of its fields
         return -sum(hasattr(cls, name) for name in branch.schema.get("properties", ()))
     return int(getattr(branch, "cls", branch.exact) is not type(value))

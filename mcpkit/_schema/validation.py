@@ -1,7 +1,7 @@
 """Checking a value against a JSON Schema that a user has published.
 
-It knows the assertions of draft 2020-12, and their spellings in older drafts. What it cannot check
-it lists in `not_enforced`, and lets pass: it never refuses what the schema admits.
+The validator knows the assertions of draft 2020-12, and their spellings in older drafts. It lists
+what it cannot check in `not_enforced`, and lets that pass: it never refuses what the schema admits.
 """
 
 from __future__ import annotations
@@ -63,14 +63,14 @@ Problems = Iterator[Problem]
 
 
 class Validator:
-    """One schema, read once."""
+    """A validator for one schema, which it reads once."""
 
     def __init__(self, root: JSON) -> None:
         self._root = root
         self.not_enforced: list[str] = []
-        #: Whether all that could refuse a value is enforced. A vendor's keyword refuses none.
+        #: Whether every keyword that could refuse a value is enforced. A vendor's keyword cannot.
         self._is_exact = True
-        #: Each part of the schema by its id, less what is not enforced.
+        #: The enforced keywords of each subschema, by the subschema's id.
         self._rules: dict[int, JSON] = {}
         self.searchers: dict[str, Callable[[str], object]] = {}
         self._ignores_beside_ref = "/draft-0" in str(root.get("$schema"))
@@ -124,7 +124,7 @@ class Validator:
         return keyword != "multipleOf" or bool(value > 0)
 
     def _fits(self, schema: Any, value: Any, memo: dict[Any, Any]) -> bool:
-        """Remembered, so that alternatives inside alternatives look at a value once."""
+        """Tell whether a value fits. The answer is cached, so nested alternatives check once."""
         key = (id(schema), id(value))
         if key not in memo:
             memo[key] = (value, next(self._check(schema, value, memo), None) is None)
@@ -149,7 +149,7 @@ class Validator:
 
     def _of_combinations(self, rules: JSON, value: Any, memo: dict[Any, Any]) -> Problems:
         parts = [*rules.get("allOf", ()), rules.get("$ref", True)]
-        # Where something passes unchecked, "it fits" is no ground for a refusal.
+        # If a keyword is not enforced, a match may be false, and must not cause a refusal.
         is_exact = self._is_exact
         if "if" in rules and is_exact:
             parts.append(
@@ -221,7 +221,7 @@ def _of_any_value(rules: JSON, value: Any) -> Problems:
 def _of_number(rules: JSON, number: float) -> Problems:
     for keyword, compare, words in BOUNDS.values():
         bound: Any = rules.get(keyword)
-        if bound is True:  # in draft 4 it makes the inclusive bound beside it exclusive
+        if bound is True:  # in draft 4, `true` makes the inclusive bound beside it exclusive
             bound = rules.get(keyword.removeprefix("exclusive").lower())
         if type(bound) in _NUMBER and not compare(number, bound):
             yield Problem("mismatch", f"a number {words} {bound}", number)
@@ -243,7 +243,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _comparable(value: Any) -> Any:
-    """Hashable, and equal as in JSON: 1 is 1.0, but it is not true."""
+    """Make a value hashable, with JSON's equality: 1 equals 1.0, but does not equal true."""
     if isinstance(value, dict):
         return frozenset((key, _comparable(item)) for key, item in value.items())
     if isinstance(value, list):
@@ -256,7 +256,7 @@ class Published(Wrapper):
 
     def __init__(self, schema: JSON, inner: Codec) -> None:
         super().__init__(inner)
-        self.validator = Validator(copy(schema))  # as it is published: a tuple is an array
+        self.validator = Validator(copy(schema))  # a JSON copy, so a tuple is an array
 
     def load(self, value: Any, state: ConversionState) -> Any:
         is_valid = not self.validator.problems(value)

@@ -1,1 +1,1 @@
-"""The stdio transport: a JSON-RPC message a line, on the process's standard streams."""
+"""The stdio transport: one JSON-RPC message per line, on the process's standard streams."""

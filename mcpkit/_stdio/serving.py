@@ -55,7 +55,7 @@ async def serve_stdio_async(service: Service) -> None:
 
 @cache
 def claim_wire() -> Wire:
-    """Keep private copies of descriptors 0 and 1, and point those at nothing and at stderr."""
+    """Take stdin and stdout for the protocol. Point descriptor 0 at devnull, and 1 at stderr."""
     null = os.open(os.devnull, os.O_RDWR)
     try:
         os.fstat(2)
@@ -79,6 +79,6 @@ def claim_wire() -> Wire:
         for descriptor in (wire.source, wire.sink):
             os.set_blocking(descriptor, True)
             os.register_at_fork(after_in_child=partial(disown, descriptor))
-    # Only now may it flush: what was printed before, and is still buffered, goes to stderr.
+    # This flushes stdout, so it comes last: output that is still buffered then goes to stderr.
     print_at_once()
     return wire

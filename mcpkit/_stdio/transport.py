@@ -1,7 +1,8 @@
-"""Lines in from stdin to the service, and its replies out to stdout.
+"""Reading lines from stdin for the service, and writing its replies to stdout.
 
-Replies are written by whichever thread has them. The reader alone never writes, and never runs
-or waits for a function, so that a ping, a cancellation and the end of the input are always heard.
+Replies are written by whichever thread has them, except the reader thread. The reader never writes,
+and never runs or waits for a function, so that a ping, a cancellation and the end of the input are
+always heard.
 """
 
 from __future__ import annotations
@@ -30,9 +31,10 @@ from mcpkit._runtime.lifecycle import SHUTTING_DOWN
 from mcpkit._runtime.pending import Pending, drive
 from mcpkit._runtime.threads import Job, spawn
 
-#: Once the host has left: seconds in which nothing finishes, after which the rest is interrupted.
+#: Once the host has left, the remaining calls are interrupted if none finishes for this many
+#: seconds.
 PATIENCE = 30.0
-#: Hosts leave a server half a second after their signal.
+#: Seconds for calls to finish after a signal. Hosts kill a server half a second after signalling.
 SECONDS_AFTER_SIGNAL = 0.3
 _SECONDS_FOR_LAST_REPLIES = _SECONDS_BETWEEN_CHECKS = 0.5
 _UNFINISHED = "The input ended, and this request did not finish"
@@ -43,13 +45,13 @@ _KEPT_OF_OVERSIZED = 512
 _BLANK = b" \t\r\0\xef\xbb\xbf\x1a"
 #: A longer line is written piece by piece, so that sending it needs no copy of it.
 _SLICE = 1 << 20
-#: Beyond these, a sender writes the waiting lines itself, and so waits for a host that is slow.
+#: Beyond these limits, a sender writes the waiting lines itself, and so waits for a slow host.
 _MAX_WAITING_LINES = 256
 _MAX_WAITING_LENGTH = 4096
 
 
 class StdioTransport(Channel):
-    """The one client of a stdio server. `closed` is settled when there is no more to do.
+    """The channel to a stdio server's one client. `closed` is settled when all work is done.
 
     `on_giving_up` is called if a call had to be interrupted after the host left.
     """
@@ -65,14 +67,14 @@ class StdioTransport(Channel):
         self._session, self._timers = Session(), runtime.executor.timers
         wire.on_write = service.trace.line_writer() if service.trace else None
         self._outbox = Outbox(wire, self.admission.release, on_broken=self.close)
-        #: Those of whoever started the server, which its functions see.
+        #: The context variables of whoever started the server, which the server's functions see.
         self._variables = copy_context()
         self._reader: int | None = None
         self._closing = threading.Lock()
         self._deadline = float("inf")
-        self._call_off_check: Job = bool
+        self._cancel_check: Job = bool
 
-    # The way back
+    # Writing
 
     def queue(self, text: str) -> None:
         self._outbox.put(text, is_reply=False)
@@ -87,7 +89,7 @@ class StdioTransport(Channel):
         if reply is None:
             self.admission.release()
         else:
-            self._outbox.put(reply, is_reply=True)  # it is released once it has been written
+            self._outbox.put(reply, is_reply=True)  # the outbox releases its count once written
             self.flush()
 
     # Reading
@@ -154,7 +156,7 @@ class StdioTransport(Channel):
             elif not self._closing.locked():
                 self._check_output_later()
 
-        self._call_off_check = self._timers.call_later(_SECONDS_BETWEEN_CHECKS, check)
+        self._cancel_check = self._timers.call_later(_SECONDS_BETWEEN_CHECKS, check)
 
     def close(self, within: float = float("inf")) -> Pending:
         """Stop reading, let the calls finish, and interrupt those that take too long."""
@@ -166,7 +168,7 @@ class StdioTransport(Channel):
     async def _close(self) -> None:
         admission, session = self.admission, self._session
         try:
-            self._call_off_check()
+            self._cancel_check()
             admission.wake()
             session.on_end_of_input()
             self.runtime.withdraw_questions()
@@ -194,7 +196,7 @@ class StdioTransport(Channel):
 
 
 class Oversized(NamedTuple):
-    """The two ends of a line that was not kept, where its id may be found."""
+    """The two ends of a line that was too long to keep, where the request's id may be found."""
 
     head: bytes
     tail: bytes
@@ -205,18 +207,18 @@ class Wire:
 
     def __init__(self, source: int, sink: int) -> None:
         self.source, self.sink = source, sink
-        #: Held by the server that reads. A blocked read cannot be called off, so the reader of
-        #: a stopped server keeps it until a line comes, and then puts that line back.
+        #: Held by the server that reads. A blocked read cannot be cancelled, so the reader of a
+        #: stopped server keeps the lock until a line comes, and then puts that line back.
         self.turn_to_read = threading.Lock()
         self._lines: deque[bytes | Oversized] = deque()
         self._partial = bytearray()
         self._skipped: Oversized | None = None
         self._has_ended = False
-        #: Is shown all that is written, for a trace.
+        #: Called with all the data that is written, for a trace.
         self.on_write: Callable[[bytes], object] | None = None
 
     def read_line(self, limit: int) -> bytes | Oversized | None:
-        """The next line that is not blank, or None at the end of the input."""
+        """Return the next line that is not blank, or None at the end of the input."""
         while not self._lines:
             if self._has_ended:
                 return None
@@ -262,7 +264,7 @@ class Wire:
             written += os.write(self.sink, memoryview(data)[written:])
 
     def input_has_ended(self) -> bool:
-        """Whether nothing will be added to what is there to read."""
+        """Tell whether no more input can arrive, though some may still be unread."""
         return stat.S_ISREG(os.fstat(self.source).st_mode) or _is_hung_up(self.source)
 
     def output_is_closed(self) -> bool:
@@ -272,8 +274,8 @@ class Wire:
 class Outbox:
     """Lines on their way to the wire, from any thread, in order.
 
-    A write hands the interpreter to another thread, which costs more than a small call. So in
-    a burst, short lines are left to a writer thread, which takes them together.
+    A write releases the GIL to another thread, which costs more than a small call. So in a burst,
+    short lines are left to a writer thread, which writes them together.
     """
 
     def __init__(self, wire: Wire, on_replied: Callable[[int], object], on_broken: Job) -> None:
@@ -300,7 +302,7 @@ class Outbox:
             self._has_long_line = True
 
     def flush(self, more_may_follow: bool) -> None:
-        """A host that does not read holds the sender up here, rather than filling our memory."""
+        """Write the lines now or soon. If the host does not read, block rather than fill memory."""
         if self._has_long_line or len(self._lines) > _MAX_WAITING_LINES:
             self.write()
         elif more_may_follow or self._writing.locked():
