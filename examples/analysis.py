@@ -233,7 +233,9 @@ def top_rows(
     """
     table = tables.get(owner, handle)
     check_columns(table, by)
-    return table.sort_values(by, ascending=ascending, kind="stable").head(count)
+    return (
+        table.sort_values(by, ascending=ascending, kind="stable").head(count).reset_index(drop=True)
+    )
 
 
 @tool(read_only=True, parallel=True)

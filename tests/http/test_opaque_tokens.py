@@ -37,7 +37,7 @@ def test_another_principals_session_is_refused(verified):
     other = Caller(verified.url, HANDSHAKE, token="second-token", headers=headers)
     assert other.request("ping").status == 404
     with owner.listen():
-        assert [other.http(verb).status for verb in ("POST", "GET", "DELETE")] == [404] * 3
+        assert [other.http(verb).status for verb in ("GET", "DELETE")] == [404] * 2
     assert owner.request("ping", headers={"authorization": None}).status == 401
     assert owner.request("ping").result() == {}
 

@@ -49,7 +49,7 @@ FUNCTION = """
         await asyncio.sleep(0)
         return -n
 
-    handler = Mangum(server.asgi(sticky=False), lifespan=lifespan)
+    handler = Mangum(server.asgi(sticky=False, allow_unauthenticated=True), lifespan=lifespan)
 
     def invoke(n):
         name = "negate" if n % 2 else "double"

@@ -119,7 +119,11 @@ def served_at(server, addresses):
         return not wait_in(response.json()["result"])
 
     async def call_all():
-        app, events, replies = server.asgi(), asyncio.Queue(), asyncio.Queue()
+        app, events, replies = (
+            server.asgi(allow_unauthenticated=True),
+            asyncio.Queue(),
+            asyncio.Queue(),
+        )
         lifespan = asyncio.create_task(app({"type": "lifespan"}, events.get, replies.put))
         await events.put({"type": "lifespan.startup"})
         await replies.get()

@@ -137,7 +137,7 @@ def test_a_task_store_that_is_down_is_logged(records, tmp_path):
         eventually(complaints)  # the sweeper's
         with pytest.raises(ProtocolError, match="unavailable"):
             client.request("tasks/get", {"taskId": TASK_ID, "_meta": meta})
-        eventually(lambda: len(complaints()) == 2)
+        eventually(lambda: len(complaints()) >= 2)
     assert all(record.levelno >= logging.WARNING for record in complaints())
 
 

@@ -92,20 +92,20 @@ GUARDS = {
         "app.settings.host = '0.0.0.0'\n" + OWN_APP.format("streamable_http_app()"),
         [421, 403, 200],
     ),
-    "sdk1 opened": (SDK_1.format("app.settings.transport_security = None"), [200, 200, 200]),
+    "sdk1 opened": (SDK_1.format("app.settings.transport_security = None"), [403, 403, 200]),
     "sdk1 widened": (
         SDK_1.format("app.settings.transport_security.allowed_hosts.append('shop.example')"),
         [200, 403, 200],
     ),
     "sdk2": (OWN_APP.format("streamable_http_app()"), [421, 403, 200]),
-    "sdk2 public": (OWN_APP.format("streamable_http_app(host='shop.example')"), [200, 200, 200]),
+    "sdk2 public": (OWN_APP.format("streamable_http_app(host='shop.example')"), [403, 403, 200]),
     "fastmcp": ("app.run('http', port=PORT)", [421, 403, 421]),
-    "fastmcp app": (OWN_APP.format("http_app()"), [200, 200, 200]),
+    "fastmcp app": (OWN_APP.format("http_app()"), [403, 403, 200]),
 }
 
 
 @pytest.mark.parametrize("way", GUARDS)
-def test_it_lets_in_whom_the_original_does(tmp_path, way):
+def test_it_lets_in_whom_the_original_does_but_never_everyone(tmp_path, way):
     end, statuses = GUARDS[way]
     peer, url = started(tmp_path, way.split()[0], end)
     with peer:
