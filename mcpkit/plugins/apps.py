@@ -237,7 +237,12 @@ class _Views:
         if method == "resources/read" and not str(request.params.get("uri")).startswith("ui://"):
             return await call_next(request)
         request.state[_SEEN] = True
-        self._update_resources()
+        if method == "tools/list" and isinstance(names := request.params.get("cursor"), tuple):
+            # A page of named tools, as `search` asks for, must not cost a walk of the catalogue.
+            for tool in filter(None, map(self._server.find_tool, names)):
+                self._add_resource(tool)
+        else:
+            self._update_resources()
         result = await call_next(request)
         if not _shows_views(request):
             return result
@@ -273,20 +278,22 @@ class _Views:
             else:
                 with suppress(KeyError):
                     self._server.remove(uri, kind="resource")
-        for uri, tool in tools.items():
-            if (mark := _mark_of(tool)) and mark.file:
-                # The view has its tool's name and tags, so whatever selects the tool selects both.
-                options: _JSON = {"name": tool.name, "tags": tool.tags, "mime_type": _MIME_TYPE}
-                options["description"] = f"The view of the tool {tool.name}."
-                options["meta"] = {"ui": mark.sandbox} if mark.sandbox else None
-                with suppress(DefinitionError):  # the URI is served already
-                    self._server.resource(uri, **options)(_Page(tool, mark.file))
+        for tool in tools.values():
+            self._add_resource(tool)
+
+    def _add_resource(self, tool: Component) -> None:
+        if (mark := _mark_of(tool)) and mark.file:
+            # The view has its tool's name and tags, so whatever selects the tool selects both.
+            options: _JSON = {"name": tool.name, "tags": tool.tags, "mime_type": _MIME_TYPE}
+            options["description"] = f"The view of the tool {tool.name}."
+            options["meta"] = {"ui": mark.sandbox} if mark.sandbox else None
+            with suppress(DefinitionError):  # the URI is served already
+                self._server.resource(self._uri(tool), **options)(_Page(tool, mark.file))
 
     def _link_tools(self, definitions: list[_JSON], request: Request) -> None:
-        listed = {definition["name"]: definition for definition in definitions}
-        for tool in self._server.components():
-            if (mark := _mark_of(tool)) and tool.name in listed:
-                meta = listed[tool.name].setdefault("_meta", {})
+        for definition in definitions:
+            if (tool := self._server.find_tool(definition["name"])) and (mark := _mark_of(tool)):
+                meta = definition.setdefault("_meta", {})
                 ui = meta["ui"] = meta["ui"] if isinstance(meta.get("ui"), dict) else {}
                 ui["visibility"] = list(mark.visibility)
                 if mark.file and _exists_for(request, "resources/read", uri=self._uri(tool)):

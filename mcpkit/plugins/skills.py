@@ -22,9 +22,9 @@ __all__ = ["setup"]
 
 _JSON = dict[str, Any]
 _INVALID_PARAMS = -32602
-#: What every host must accept of one skill.
+#: The limits of one skill that every host must accept.
 _MAX_FILES, _MAX_BYTES = 512, 16 * 2**20
-#: Filters may show each caller other skills.
+#: Results must not be shared between callers, since filters may show each of them other skills.
 _CACHING = {"ttlMs": 0, "cacheScope": "private"}
 _JSON_SCALAR = r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?"
 
@@ -51,21 +51,21 @@ def setup(server: Server, folder: str | Path = "skills") -> None:
     if server.source and (beside := Path(server.source).parent / root).is_dir():
         root = beside
     paths = list(_walk(root := root.resolve())) if root.is_dir() else []
-    homes = [path.parent for path in paths if path.name == "SKILL.md"]
-    if not homes:
+    skill_folders = [path.parent for path in paths if path.name == "SKILL.md"]
+    if not skill_folders:
         raise DefinitionError(f"no folder in {root} has a SKILL.md")
-    base = root.parent if root in homes else root
+    base = root.parent if root in skill_folders else root
     files: dict[Path, _File] = {}
     skills: dict[str, _JSON] = {}
-    for home in homes:
-        own = [path for path in paths if path.is_relative_to(home)]
+    for skill_folder in skill_folders:
+        own = [path for path in paths if path.is_relative_to(skill_folder)]
         if len(own) > _MAX_FILES or sum(path.stat().st_size for path in own) > _MAX_BYTES:
-            raise DefinitionError(f"the skill {home} has over {_MAX_FILES} files or 16 MiB")
+            raise DefinitionError(f"the skill {skill_folder} has over {_MAX_FILES} files or 16 MiB")
         files |= {path: _load(path, base) for path in own if path not in files}
-        main = files[home / "SKILL.md"]
+        main = files[skill_folder / "SKILL.md"]
         skills[main.uri] = {
             "uri": main.uri,
-            "frontmatter": _front_matter(home / "SKILL.md", main.data),
+            "frontmatter": _front_matter(skill_folder / "SKILL.md", main.data),
             "resources": [_manifest_entry(files[path]) for path in own],
         }
     for path, file in files.items():
@@ -75,7 +75,7 @@ def setup(server: Server, folder: str | Path = "skills") -> None:
             name=about.get("name", path.relative_to(base).as_posix()),
             description=about.get("description", f"The file {file.name} of a skill."),
             mime_type=file.mime_type,
-            tags=[home.name for home in homes if path.is_relative_to(home)],
+            tags=[each.name for each in skill_folders if path.is_relative_to(each)],
             parallel=True,
         )(file.read)
     server.needs_files(lambda: files)
@@ -84,10 +84,11 @@ def setup(server: Server, folder: str | Path = "skills") -> None:
 
 def _add_methods(server: Server, skills: dict[str, _JSON], files: list[_File]) -> None:
     def visible_uris(request: Request) -> set[str]:
-        return {each.options.get("uri", "") for each in server.components(request)}
+        # `request.server` may include this server, and leave some of its skills out.
+        return {each.options.get("uri", "") for each in request.server.components(request)}
 
     def visible_skills(request: Request) -> list[_JSON]:
-        """A manifest must be whole, so a skill is hidden along with any of its files."""
+        """List the skills whose files are all visible, since a manifest must be complete."""
         seen = visible_uris(request)
         return [s for s in skills.values() if all(f["uri"] in seen for f in s["resources"])]
 
@@ -120,7 +121,7 @@ def _add_methods(server: Server, skills: dict[str, _JSON], files: list[_File]) -
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """Find the files below a folder, but for links and what is hidden."""
+    """Find the files below a folder, skipping links, dotfiles and caches."""
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name in ("__pycache__", "node_modules"):
             continue
@@ -179,7 +180,7 @@ def _front_matter(path: Path, data: bytes) -> _JSON:
 
 
 def _from_yaml(node: Any) -> Any:
-    """Read a node as YAML 1.2 does. PyYAML's own reading makes a date or `no` into no text."""
+    """Convert a node by the rules of YAML 1.2. PyYAML would not keep a date or `no` as text."""
     if node.id == "mapping":
         return {str(key.value): _from_yaml(value) for key, value in node.value}
     if node.id == "sequence":

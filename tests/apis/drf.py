@@ -49,9 +49,12 @@ async def alone(era, token):
     ) as client:
         schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
         file = {"filename": "설명서.bin", "base64": base64.b64encode(DATA).decode()}
+        upload = {"title": "Kettle", "state": "draft", "file": file, "labels": [1, 2]}
         calls = [
-            ("manuals_create", {"title": "Kettle", "state": "draft", "file": file}),
+            ("manuals_create", {**upload, "private": True}),
             ("manuals_partial_update", {"id": 1, "state": None}),
+            ("manuals_create", upload),
+            ("manuals_create", {**upload, "private": True, "address": {"city": "Oslo"}}),
         ]
         return {"schemas": schemas, "results": [await outcome(client, *call) for call in calls]}
 
@@ -65,7 +68,7 @@ def as_a_team(era):
             caller = Caller(served.url, era, token=f"mcp-{name}").greet()
             file = {"filename": f"{name}.txt", "text": f"By {name}"}
             seen[name] = {
-                "made": caller.call("manuals_create", title=name, file=file).result(),
+                "made": caller.call("manuals_create", title=name, file=file, private=True).result(),
                 "list": caller.call("manuals_list").result(),
                 "first": caller.call("manuals_retrieve", id=1).result(),
             }

@@ -50,17 +50,24 @@ class Manual(models.Model):
         max_length=9, choices={"draft": "D", "live": "L"}, null=True, blank=True
     )
     file = models.FileField(null=True, blank=True)
+    labels = models.JSONField(default=list, blank=True)
+    private = models.BooleanField(default=True)
 
     class Meta:
         app_label = "manuals"
 
 
+class AddressSerializer(serializers.Serializer):
+    city = serializers.CharField()
+
+
 class ManualSerializer(serializers.ModelSerializer):
     owner = serializers.StringRelatedField()
+    address = AddressSerializer(required=False, write_only=True)
 
     class Meta:
         model = Manual
-        fields = ["id", "owner", "title", "state", "file"]
+        fields = ["id", "owner", "title", "state", "file", "labels", "private", "address"]
 
 
 class Manuals(viewsets.ModelViewSet):

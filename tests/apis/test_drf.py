@@ -26,9 +26,16 @@ def text_of(result):
 
 
 def test_a_file_arrives_byte_for_byte_and_null_still_clears_a_field(survey):
-    made, changed = survey["seen"]["alone"]["results"]
+    made, changed, *_ = survey["seen"]["alone"]["results"]
     assert json.loads(made["texts"][0])["state"] == "draft" and not changed["is_error"]
     assert survey["stored"][0] == ["ann", "Kettle", None, "설명서.bin", drf.DATA.hex()]
+
+
+def test_a_field_beside_a_file_arrives_whole_or_is_refused(survey):
+    made, _, without_boolean, with_object = survey["seen"]["alone"]["results"]
+    assert json.loads(made["texts"][0])["labels"] == [1, 2]
+    assert "private: give true or false" in without_boolean["texts"][0]
+    assert "address: this value cannot" in with_object["texts"][0]
 
 
 def test_a_nullable_choice_is_listed(survey):

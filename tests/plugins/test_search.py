@@ -1,8 +1,11 @@
 """The plugin `search`: three tools in place of all, and no way around any guard."""
 
+import asyncio
 import json
 import random
+import threading
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 
 import pytest
@@ -11,6 +14,7 @@ from mcpkit import Component, Context, DefinitionError, ProtocolError, Server, T
 from mcpkit.auth import Principal
 from mcpkit.plugins.apps import view
 from mcpkit.testing import Client
+from tests.plugins.test_apps import PAGE, SHOWS_VIEWS
 from tests.wire import ERAS, STATELESS, Peer, write_module
 
 OURS = ["search_tools", "call_read_only_tool", "call_tool"]
@@ -224,6 +228,45 @@ def test_the_model_cannot_call_a_tool_that_is_for_a_view_alone(plugins):
         server.use(plugin)
     with Client(server) as client:
         assert "No tool" in client.call("call_tool", name="vote", expect_error=True).text
+
+
+def result_for(capabilities, client, tool, arguments):
+    meta = {"io.modelcontextprotocol/clientCapabilities": capabilities}
+    return client.request("tools/call", {"name": tool, "arguments": arguments, "_meta": meta})
+
+
+@pytest.mark.parametrize("capabilities", [{}, SHOWS_VIEWS])
+def test_with_apps_a_call_does_not_walk_the_components(monkeypatch, capabilities):
+    (server := searching()).use("apps")
+    server.tool(view(PAGE)(lambda: "drawn"), name="chart")
+    with Client(server, protocol=STATELESS) as client:
+        monkeypatch.delattr(Server, "components")
+        for name, text in {"new": "만듦", "chart": "drawn"}.items():
+            result = result_for(capabilities, client, "call_tool", {"name": name})
+            assert result["content"][0]["text"] == text
+
+
+def test_a_tool_that_is_added_later_is_found_with_its_view():
+    (server := searching()).use("apps")
+    with Client(server, protocol=STATELESS) as client:
+        assert found(client, "money")
+        server.tool(view(PAGE)(lambda: "drawn"), name="chart")
+        result = result_for(SHOWS_VIEWS, client, "search_tools", {"query": "chart"})
+        (tool,) = result["structuredContent"]["tools"]
+        assert client.read(tool["_meta"]["ui"]["resourceUri"])
+
+
+def test_a_search_does_not_wait_for_the_default_executor():
+    async def search_while_it_is_full():
+        loop, release = asyncio.get_running_loop(), threading.Event()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        async with Client(searching()) as client:
+            blocker = loop.run_in_executor(None, release.wait, 10)
+            await client.call("search_tools", query="money")
+            release.set()
+            assert await blocker
+
+    asyncio.run(search_while_it_is_full())
 
 
 def test_only_what_a_host_adds_may_stand_beside_the_arguments():

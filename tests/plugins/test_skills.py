@@ -106,6 +106,17 @@ def test_a_filter_hides_a_skill_from_every_method(tmp_path):
                 client.request(method, {"uri": uri})
 
 
+def test_a_skill_that_is_not_included_is_in_no_method(tmp_path):
+    files = {"pdf/SKILL.md": PDF, "scan/SKILL.md": PDF.replace(b"pdf", b"scan")}
+    (parent := Server("parent")).include(serve(tmp_path, files), only=["scan"])
+    with Client(parent) as client:
+        listed = client.request("skills/list")["skills"]
+        assert [skill["uri"] for skill in listed] == ["skill://scan/SKILL.md"]
+        for method, uri in (("skills/get", MAIN), ("resources/directory/read", "skill://pdf")):
+            with pytest.raises(ProtocolError):
+                client.request(method, {"uri": uri})
+
+
 @pytest.mark.interop
 def test_a_bundle_has_the_skills_beside_the_server(tmp_path):
     user = User(tmp_path)

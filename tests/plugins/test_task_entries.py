@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from mcpkit.plugins.tasks._entry import Entry
 from tests.plugins.deployment import CAPABILITIES, StdioClient, text_of
 from tests.plugins.waiting import eventually
 from tests.wire import STATELESS, Peer, write_module
@@ -79,12 +80,28 @@ def test_an_entry_runs_its_tasks_beside_another_and_an_http_server(host):
 def test_a_new_terminal_or_session_orphans_no_task(host):
     names = """
         PATH TERM TERM_SESSION_ID WT_SESSION TMUX_PANE WINDOWID SSH_AUTH_SOCK SHLVL OLDPWD _ COLUMNS
-        VSCODE_PID CLAUDE_CODE_SSE_PORT SOME_HOST_SESSION_ID XDG_SESSION_TYPE MCPKIT_SECRET
+        VSCODE_PID CLAUDE_CODE_SSE_PORT CLAUDE_CODE_SESSION_ID XDG_SESSION_TYPE MCPKIT_SECRET
+        STARSHIP_SESSION_KEY VSCODE_GIT_ASKPASS_MAIN DBUS_SESSION_BUS_ADDRESS PYTHONUNBUFFERED
     """
     with host.entry(env=dict.fromkeys(names.split(), "1" * 64) | ONLY_ACCEPTS) as maker:
         id = maker.start("where")
     again = host.entry()
     assert ran_in(again, again.settled(id))
+
+
+def test_an_applications_own_variable_tells_entries_apart(monkeypatch):
+    names = """
+        PYTHON_ENV PROMPTLAYER_API_KEY PROMPT_FILE _APP_ENV LC_APP_ID TERM_ID CURSOR_NAME WT_DB
+        SHOP_SESSION_ID USB_PID UV_ENV_FILE DESKTOP_USER VIRTUAL_ENVIRONMENT CODEX_HOME
+        CLAUDE_CODE_OAUTH_TOKEN VSCODE_API_URL GNOME_DB_PASSWORD KDE_HOST
+    """
+    usual, ignored = Entry().digest, []
+    for name in names.split():
+        with monkeypatch.context() as patch:
+            patch.setenv(name, "staging")
+            if Entry().digest == usual:
+                ignored.append(name)
+    assert ignored == []
 
 
 def test_a_worker_runs_the_task_of_any_entry(host):

@@ -1,7 +1,7 @@
-"""Large results in parts that hosts let through, and the tool `read_more` for the rest.
+"""Large results in parts that are small enough for hosts, and `read_more` to get the rest.
 
-A result is cut once, when the tool returns. The first part stands in its place and satisfies the
-tool's output schema. The others wait in memory, each with a note that leads to the next.
+A result is cut once, when the tool returns. The first part replaces it, and satisfies the tool's
+output schema. The other parts wait in memory, each with a note that leads to the next.
 """
 
 from __future__ import annotations
@@ -32,7 +32,8 @@ def setup(server: Server, chars: int = 10_000, memory: int = 128 * 2**20, ttl: f
         raise DefinitionError(f"memory is in bytes, and at least 10 times chars, not {memory!r}")
     if not (isinstance(ttl, (int, float)) and ttl > 0):
         raise DefinitionError(f"ttl must be a number of seconds above 0, not {ttl!r}")
-    server.lifespan(_refuse_several_processes)  # a worker that fails in `setup` is started again
+    # The check is in a lifespan, since a worker that fails in `setup` would just be restarted.
+    server.lifespan(_refuse_several_processes)
     Budget(server, chars, Store(memory, ttl)).register()
 
 

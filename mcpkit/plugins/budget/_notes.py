@@ -13,7 +13,7 @@ from mcpkit.plugins.budget._sizes import encode, size, to_bytes
 from mcpkit.plugins.budget._store import BYTES_PER_PART, BYTES_PER_RESULT
 from mcpkit.plugins.budget._values import Uncuttable, end_of_text
 
-#: For the longest note with its block, but for the name of the tool that reads more.
+#: The room for the longest note with its block, not counting the name of `read_more`.
 _NOTE_ROOM = 640
 _POSITION_ROOM = 180
 _NOT_A_FAILURE = "The tool succeeded; do not run it again. No part fits its output schema."
@@ -29,19 +29,19 @@ class Plan(NamedTuple):
     admits_note: bool
     #: The name under which the caller has `read_more`, if it does.
     reader: str | None
-    #: What the cursors begin with.
+    #: The start of each of this result's cursors.
     key: str
     #: The most bytes that can be stored.
     capacity: int
 
 
 def cut(result: JSON, plan: Plan) -> tuple[JSON, list[bytes]]:
-    """The result to send now, and the content of each later part as JSON."""
+    """Cut a result, and return the one to send now, with each later part's content as JSON."""
     room = plan.chars - _NOTE_ROOM - size(plan.reader, plan.chars)
     first, later, is_complete = _first_that_works(result, plan, room)
     sent = {field: value for field, value in result.items() if field != "structuredContent"}
     sent["content"], structured = first.blocks, first.structured
-    # An error is the one result that needs no structured content despite a schema.
+    # Only an error may lack the structured content that its tool's schema promises.
     is_exempt = plan.schema is not None and structured is None
     if is_exempt:
         sent["isError"] = True
@@ -64,7 +64,7 @@ def cut(result: JSON, plan: Plan) -> tuple[JSON, list[bytes]]:
 def _first_that_works(
     result: JSON, plan: Plan, room: int
 ) -> tuple[Part, list[tuple[bytes, str]], bool]:
-    """Keep the structured content if possible, and else at least cut between JSON's elements."""
+    """Try each way to cut: keeping structured content, between JSON elements, then as text."""
     blocks, structured = result.get("content", []), result.get("structuredContent")
     attempts = []
     if isinstance(structured, dict) and plan.admits_note and NOTE_KEY not in structured:
@@ -77,7 +77,7 @@ def _first_that_works(
 
 
 def _collect(parts: Iterator[Part], plan: Plan) -> tuple[Part, list[tuple[bytes, str]], bool]:
-    """The first part, as many later ones as can be stored, and whether those are all."""
+    """Return the first part, the later ones that can be stored, and whether those are all."""
     first, later = next(parts), list[tuple[bytes, str]]()
     spare = plan.capacity - BYTES_PER_RESULT
     for part in parts:

@@ -1,9 +1,9 @@
-"""From a tool's result to its parts, before they have their notes.
+"""Dividing a tool's result into parts, before they get their notes.
 
-Some hosts show the model only the content blocks, and some only the structured content. So each
-of the two must fit by itself. After the first part there are only blocks, which every host shows.
-So whatever they continue must begin where every host shows it: structured content that is cut
-begins in a block as well, and blocks beside structured content come all at once or all later.
+Some hosts show the model only the content blocks, and some only the structured content, so each of
+the two must fit by itself. Later parts have only blocks, which every host shows. What a later part
+continues must have begun where every host shows it. So the head of structured content that is cut
+is repeated in a block, and other blocks beside it come either all at once or all later.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _NOT_JSON: Any = object()
 
 
 class Part(NamedTuple):
-    """Content blocks, with words for where they stand in the whole."""
+    """The content blocks of one part, with a description of their position in the whole."""
 
     blocks: list[JSON]
     position: str = ""
@@ -44,7 +44,7 @@ def is_media(block: JSON) -> bool:
 def with_structured(
     blocks: list[JSON], structured: JSON, schema: JSON, room: int
 ) -> Iterator[Part]:
-    """The first part has structured content that satisfies the schema."""
+    """Cut a result so that its first part has structured content that satisfies the schema."""
     index, is_wrapped = _find_copy(blocks, structured)
     mirror = text_block("") if index is None else _with_text(blocks[index], "")
     before, after = (blocks, []) if index is None else (blocks[:index], blocks[index + 1 :])
@@ -72,14 +72,17 @@ def with_structured(
 def without_structured(
     blocks: list[JSON], structured: JSON | None, room: int, parse: bool
 ) -> Iterator[Part]:
-    """Structured content goes as JSON text, unless a block holds that already."""
+    """Cut a result into blocks alone. Structured content becomes text, unless a block has it."""
     if structured is not None and _find_copy(blocks, structured)[0] is None:
         blocks = [*blocks, text_block(encode(structured))]
     return of_blocks(blocks, room, parse)
 
 
 def of_blocks(blocks: list[JSON], room: int, parse: bool) -> Iterator[Part]:
-    """All images go with the first part. With `parse`, one line of JSON is cut as a value."""
+    """Cut blocks into parts, with all media in the first.
+
+    With `parse`, a block that is one line of JSON is cut as a value, and not as text.
+    """
     parts = _pack(blocks, room, parse)
     first, media = next(parts), list(filter(is_media, blocks))
     first.blocks.extend(media[sum(map(is_media, first.blocks)) :])
@@ -109,7 +112,7 @@ def _pack(blocks: list[JSON], room: int, parse: bool) -> Iterator[Part]:
 
 
 def _split(block: JSON, room: int, parse: bool, first_room: int) -> Iterator[Part]:
-    """One block that is too large alone."""
+    """Split a block that is too large for one part."""
     text = _text_of(block)
     if text is None or size(_with_text(block, ""), room) > room // 4:
         block, text = text_block(""), encode(block)
@@ -135,7 +138,10 @@ def _parts_of_pieces(cutter: Cutter, subject: str) -> Iterator[Part]:
 
 
 def _find_copy(blocks: list[JSON], structured: JSON) -> tuple[int | None, bool]:
-    """Which text block repeats the structured content, and whether only its key `result`."""
+    """Find the text block that repeats the structured content, or just its key `result`.
+
+    Return that block's index or None, and whether it repeats just `result`.
+    """
     is_wrapper = structured.keys() == {"result"}
     for index, block in enumerate(blocks):
         if block.get("type") != "text" or quoted_size(_with_text(block, ""), 200) > 200:
@@ -149,7 +155,7 @@ def _find_copy(blocks: list[JSON], structured: JSON) -> tuple[int | None, bool]:
 
 
 def _parse(text: str) -> Any:
-    """Its value, if writing that again loses nothing, such as digits or a repeated key."""
+    """Parse JSON, unless writing it again would lose something, like digits or a repeated key."""
     try:
         return json.loads(
             text, object_pairs_hook=_exact_dict, parse_float=_exact_float, parse_constant=int

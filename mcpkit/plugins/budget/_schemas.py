@@ -1,7 +1,7 @@
-"""What an output schema lets a cut leave out, and room in it for the note.
+"""Working out what an output schema lets a cut leave out, and making room in it for the note.
 
 Nothing is validated here. The whole value is valid, so a cut is valid if it keeps whatever any
-branch of the schema could ask for. Where that cannot be told, the value is kept whole.
+branch of the schema could require. Where that is unclear, the value is kept whole.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _FOR_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties")
 
 
 class Rules:
-    """What the schemas that may apply to one value ask of it. `root` is where `$ref` points."""
+    """The constraints of all schemas that may apply to one value. `$ref` points into `root`."""
 
     def __init__(self, value: Any, schemas: list[Any], root: JSON) -> None:
         self._root, self._type = root, _TYPE_NAMES.get(type(value))
@@ -35,7 +35,7 @@ class Rules:
         self.schemas: list[JSON] = []
         for schema in schemas:
             self._gather(schema)
-        #: The fewest elements, keys or characters.
+        #: The fewest elements, keys or characters that the value must keep.
         self.minimum = 0
         self.required: set[str] = set()
         for schema in self.schemas if self.allows_cut else ():
@@ -61,7 +61,8 @@ class Rules:
         if may_match_two or moves_references or not _FORBID_CUTS.isdisjoint(schema):
             self.allows_cut = False
         if "$ref" in schema:
-            try:  # with "#" as the first step, a reference to another document leads nowhere
+            # With "#" as the first step, a reference to another document is not found.
+            try:
                 branches.append(resolve_pointer({"#": self._root}, f"/{schema['$ref']}"))
             except LookupError:
                 self.allows_cut = False
@@ -76,7 +77,7 @@ class Rules:
 
 
 def _tag_of(schema: JSON) -> str | None:
-    """The key that tells the branches of a `oneOf` apart, whether or not they require it."""
+    """Give the key that tells the branches of a `oneOf` apart, whether or not they require it."""
     match schema:
         case {"discriminator": {"propertyName": str(key)}}:
             return key
@@ -101,7 +102,7 @@ def _schemas_of_index(schema: JSON, index: Any) -> Iterator[Any]:
 
 
 def with_room_for_note(schema: JSON) -> JSON:
-    """The schema to publish. It is the same object if that admits the note already."""
+    """Return a schema that also admits the note. If it does already, return the same object."""
     declared = schema.get("properties", {})
     if NOTE_KEY in declared:
         return schema
@@ -115,10 +116,10 @@ def with_room_for_note(schema: JSON) -> JSON:
 
 
 def admits_note(schema: JSON, is_amended: bool) -> bool:
-    """Whether the note is valid at the root, in `schema` or in what is published for it."""
+    """Tell whether the note is a valid key at the root of the schema, as that is published."""
     rules = Rules({}, [schema], schema)
     if not rules.allows_cut:
-        return False  # what any cut may break, one more key may break too
+        return False  # a schema that any cut may break may also refuse one more key
     for each in rules.schemas:
         if "maxProperties" in each or NOTE_KEY in each.get("properties", ()):
             return False

@@ -1,29 +1,28 @@
-"""The plugin on the wire: the middleware that cuts results, and the tool `read_more`."""
+"""The plugin's two entry points: the hook that cuts results, and the tool `read_more`."""
 
 from __future__ import annotations
 
-import asyncio
 import hashlib
 import json
 import logging
 import secrets
-from concurrent.futures import ThreadPoolExecutor
 
 from mcpkit import Content, Context, DefinitionError, Request, Result, Server, ToolError
 from mcpkit.auth import Principal
-from mcpkit.plugins._shared import JSON
+from mcpkit.plugins._shared import JSON, run_in_own_thread
 from mcpkit.plugins.budget._notes import Plan, cut
 from mcpkit.plugins.budget._parts import fits
 from mcpkit.plugins.budget._schemas import admits_note, with_room_for_note
 from mcpkit.plugins.budget._store import Kept, Store
 
 _READER = "read_more"
-#: In `request.state`: another budget has seen the result.
-_COVERED = "mcpkit.plugins.budget"
+#: The key in `request.state` which shows that another budget has seen the result.
+_SEEN = "mcpkit.plugins.budget"
 _FIRST_STRUCTURED = "2025-06-18"
-#: In a tool's `_meta`, it lifts Claude Code's cut. Parts of the default size pass without it.
-_LIFT, _LIFTED_CHARS, _UNCUT_CHARS = "anthropic/maxResultSizeChars", 500_000, 10_000
-#: One answer for every cause, so that it tells nothing of other callers' cursors.
+#: This key in a tool's `_meta` raises the size at which Claude Code cuts a result. Parts of the
+#: default size do not need it.
+_MAX_SIZE_KEY, _RAISED_CHARS, _UNCUT_CHARS = "anthropic/maxResultSizeChars", 500_000, 10_000
+#: One message serves every cause, so that it reveals nothing about other callers' cursors.
 _GONE = (
     "The rest of that result is not available: it has expired, the server has restarted or is "
     "another replica, or the cursor is wrong or not yours. What you have read is incomplete. "
@@ -39,7 +38,7 @@ class Budget:
     def __init__(self, server: Server, chars: int, store: Store) -> None:
         self._server, self._chars, self._store = server, chars, store
         self._has_warned = False
-        #: The names of `read_more` in each server that is served, which may have given it a prefix.
+        #: The names of `read_more` in each outermost server, which may have given it a prefix.
         self._readers: dict[Server, list[str]] = {}
 
     def register(self) -> None:
@@ -69,9 +68,9 @@ class Budget:
         return Result([Content(b.pop("type"), b.pop("annotations", None), **b) for b in blocks])
 
     async def _cut(self, request: Request, reply: JSON) -> JSON:
-        if _COVERED in request.state:  # a second cut would bury the first one's note
+        if _SEEN in request.state:  # a second cut would bury the first one's note
             return reply
-        request.state[_COVERED] = True
+        request.state[_SEEN] = True
         if request.method == "tools/call":
             return await self._fit(request, reply)
         if request.method == "tasks/get" and isinstance(reply.get("result"), dict):
@@ -82,13 +81,13 @@ class Budget:
         return reply
 
     def _amend(self, definition: JSON) -> None:
-        """Have a listed tool admit the note, and parts of this size."""
+        """Change a tool's definition to admit the note, and to let hosts show whole parts."""
         if "outputSchema" in definition:
             definition["outputSchema"] = with_room_for_note(definition["outputSchema"])
         meta = definition.get("_meta", {})
-        is_lifted = isinstance(meta.get(_LIFT), int) and meta[_LIFT] >= self._chars
-        if self._chars > _UNCUT_CHARS and not is_lifted:
-            definition["_meta"] = {**meta, _LIFT: _LIFTED_CHARS}
+        is_raised = isinstance(meta.get(_MAX_SIZE_KEY), int) and meta[_MAX_SIZE_KEY] >= self._chars
+        if self._chars > _UNCUT_CHARS and not is_raised:
+            definition["_meta"] = {**meta, _MAX_SIZE_KEY: _RAISED_CHARS}
 
     async def _fit(self, request: Request, result: JSON, task: str | None = None) -> JSON:
         if result.get("isError") or result.get("resultType", "complete") != "complete":
@@ -104,19 +103,19 @@ class Budget:
         plan = Plan(
             chars=self._chars,
             schema=schema,
-            # An included server's middleware does not see `tools/list`.
+            # An included server's hook does not see `tools/list`, so cannot amend the schema.
             admits_note=admits_note(schema or {}, is_amended=served is self._server),
             reader=reader,
             key=_key_for(task, result) if task else secrets.token_hex(16),
             capacity=self._store.share,
         )
-        first, later = await _cut_in_thread(result, plan)
+        first, later = await run_in_own_thread(cut, result, plan)
         if later and reader:
             subject = _subject_of(request)
             holder = ("address", request.address) if subject is None else ("subject", subject)
             name = reader.removesuffix(_READER) + tool.name if tool else None
             scopes = Principal("", tool.options.get("scopes", ()) if tool else ()).scopes
-            # Copied on this thread, as malloc reuses freed memory only in the same thread's arena.
+            # Copy the parts here, as malloc reuses freed memory only in the same thread's arena.
             later = [bytes(memoryview(part)) for part in later]
             self._store.put(plan.key, Kept(later, subject, holder, name, scopes, task))
         return first
@@ -138,23 +137,14 @@ class Budget:
         return None
 
 
-async def _cut_in_thread(result: JSON, plan: Plan) -> tuple[JSON, list[bytes]]:
-    """On a thread of its own: tools can fill asyncio's default executor."""
-    thread = ThreadPoolExecutor(1, "mcpkit-budget")
-    try:
-        return await asyncio.wrap_future(thread.submit(cut, result, plan))
-    finally:
-        thread.shutdown(wait=False)
-
-
 def _key_for(task: str, result: JSON) -> str:
     """Give each fetch of a task the same cursors, unless middleware has changed its result."""
     shown = json.dumps([task, result.get("content"), result.get("structuredContent")])
-    return hashlib.sha256(shown.encode()).hexdigest()[:32]  # as secret as the task's id
+    return hashlib.sha256(shown.encode()).hexdigest()[:32]  # the key is as secret as the task's id
 
 
 def _may_read(ctx: Context, kept: Kept) -> bool:
-    """Whether the caller could still call the tool, as its token or the filters may differ now."""
+    """Tell whether the caller could still call the tool. Its token or the filters may change."""
     if ctx.principal and not kept.scopes <= ctx.principal.scopes:
         return False
     return kept.tool is None or ctx.server.find_tool(kept.tool, ctx.request) is not None

@@ -1,11 +1,12 @@
-"""How large a thing is to the strictest host, which counts the bytes of its JSON in UTF-8."""
+"""Measuring a value as the strictest host does, by the bytes of its JSON in UTF-8."""
 
 from __future__ import annotations
 
 import json
 from typing import Any
 
-#: One host also cuts after 2,000 lines. By this, a part of the default size has fewer.
+#: One host also cuts after 2,000 lines. Each line counts as at least this many bytes, so that a
+#: part of the default size has fewer lines than that.
 _LEAST_PER_LINE = 6
 
 encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -16,7 +17,7 @@ def to_bytes(text: str) -> bytes:
 
 
 def size(value: Any, limit: int, is_quoted: bool = False) -> int:
-    """Measure its JSON. Beyond `limit` it is only some larger number, which is found early."""
+    """Measure a value's JSON. Past `limit`, it may stop early and give any larger number."""
     if _surely_exceeds(value, limit):
         return limit + 1
     text = encode(value)
@@ -30,7 +31,10 @@ def quoted_size(value: Any, limit: int) -> int:
 
 
 def _surely_exceeds(value: Any, limit: int) -> bool:
-    """Takes at most `limit` steps, so that a huge value is not encoded again for every part."""
+    """Tell whether a value's lengths alone add up to more than `limit`.
+
+    This takes at most `limit` steps, so that a huge value is not encoded again for every part.
+    """
     found = [value]
     for item in found:
         kind = type(item)

@@ -1,4 +1,4 @@
-"""The parts that wait to be read: in this process, in bounded memory, for a limited time."""
+"""Keeping the unread parts in this process, in bounded memory and for a limited time."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-#: What Python needs besides the text, rounded up.
+#: Python's overhead in memory beyond the text itself, rounded up.
 BYTES_PER_PART = 64
 BYTES_PER_RESULT = 2048
 
@@ -18,12 +18,12 @@ class Kept(NamedTuple):
 
     parts: list[bytes]
     subject: str | None
-    #: Whose share of the memory it takes: the subject's, or else the address's.
+    #: The caller whose share of the memory it takes: the subject, or else the IP address.
     holder: tuple[str, str | None]
-    #: The tool's name as it is served, unless the tool was gone already.
+    #: The name under which the tool is served, or None if it had been removed already.
     tool: str | None
     scopes: frozenset[str]
-    #: The id of the task whose result it is.
+    #: The id of the task that gave this result, if any.
     task: str | None = None
 
     @property
@@ -32,11 +32,11 @@ class Kept(NamedTuple):
 
 
 class Store:
-    """When it is full, whoever holds the most loses the result that they used longest ago."""
+    """The stored results. When full, it evicts the least recently used of its largest holder."""
 
     def __init__(self, memory: int, ttl: float) -> None:
         self._memory, self._ttl = memory, ttl
-        #: The most that one holder may have.
+        #: The most bytes that one caller may hold.
         self.share = memory // 2
         #: Each result with its time of expiry, the soonest first.
         self._results: OrderedDict[str, tuple[Kept, float]] = OrderedDict()
@@ -58,7 +58,7 @@ class Store:
                     self._drop(next(iter(self._results)))
 
     def put(self, key: str, kept: Kept) -> None:
-        """Keep a result of at most `share` bytes, in place of an earlier copy for its task."""
+        """Store a result of at most `share` bytes, replacing any earlier copy for its task."""
         size, held = kept.size, self._bytes_of
         with self._lock:
             self._drop_expired()

@@ -18,18 +18,18 @@ from mcpkit.plugins.budget._sizes import quoted_size
 Path = tuple[str | int, ...]
 
 _UNITS: dict[type, str] = {list: "elements", dict: "entries", str: "characters"}
-#: A mapping with more keys, or more large members, is not taken for a record.
+#: A mapping with more keys, or more large members, than these does not count as a record.
 _MAX_RECORD_KEYS = 50
 _MAX_LARGE_MEMBERS = 4
 _MIN_ROOM = 100
 
 
 class Uncuttable(Exception):
-    """No cut fits: the schema asks for too much, or a key, a number or a path is too long."""
+    """Raised if no cut fits: the schema requires too much, or a key, number or path is too long."""
 
 
 class Rest(NamedTuple):
-    """What is still to be sent of the list, mapping or string `whole`."""
+    """The unsent remainder of the list, mapping or string `whole`."""
 
     path: Path
     whole: Any
@@ -43,7 +43,7 @@ class Rest(NamedTuple):
 
 
 def end_of_text(text: str, start: int, room: int, measure: Callable[[str, int], int]) -> int:
-    """Where to end a piece that begins at `start`: after a line if one fits, else mid-line."""
+    """Find the end of a piece that begins at `start`: after a line if one fits, else mid-line."""
     length = min(room, len(text) - start)
     while length and (used := measure(text[start : start + length], room)) > room:
         length = length * room // used
@@ -52,17 +52,17 @@ def end_of_text(text: str, start: int, room: int, measure: Callable[[str, int], 
 
 
 class Cutter:
-    """Cuts one value for parts that have `room` each: first `head`, then `pieces`."""
+    """Cuts one value into parts of at most `room` bytes. Call `head` first, and then `pieces`."""
 
     def __init__(self, room: int) -> None:
         self._room = room
-        #: What the latest head or piece has left out, in order.
+        #: The remainders that the latest head or piece has left out, in order.
         self._rests: list[Rest] = []
 
     def head(self, value: Any, schema: JSON, room: int) -> tuple[Any, str]:
-        """As much as fits and satisfies the schema, and words for what that lacks."""
+        """Return as much of a value as fits and is valid, and a description of what it lacks."""
         rules = Rules(value, [schema], schema)
-        if self._least(value, rules, room) > room:
+        if self._min_size(value, rules, room) > room:
             raise Uncuttable
         head = self._shorten(value, rules, room, ())
         return head, self._describe_rests()
@@ -81,15 +81,15 @@ class Cutter:
                 members = self._take_members(rest, Rules(rest.whole, [], {}), room - 2, room - 2)
                 if not members:
                     raise Uncuttable
-                piece["value"] = _like(rest.whole, members)
+                piece["value"] = _same_type_as(rest.whole, members)
             waiting += self._rests[::-1]
             yield piece, self._describe_rests() or rest.describe(len(rest.whole))
 
     def _describe_rests(self) -> str:
         return "; ".join(rest.describe(rest.sent) for rest in self._rests)
 
-    def _least(self, value: Any, rules: Rules, limit: int) -> int:
-        """The size of the smallest valid head, or some number beyond `limit`."""
+    def _min_size(self, value: Any, rules: Rules, limit: int) -> int:
+        """Measure the smallest valid head. Past `limit`, it may give any larger number."""
         if not rules.allows_cut:
             return quoted_size(value, limit)
         if isinstance(value, str):
@@ -99,34 +99,37 @@ class Cutter:
             total += _overhead(key, limit)
             if total > limit:
                 break
-            total += self._least(value[key], rules.of_member(key, value[key]), limit - total)
+            total += self._min_size(value[key], rules.of_member(key, value[key]), limit - total)
         return total
 
     def _shorten(self, value: Any, rules: Rules, room: int, path: Path) -> Any:
-        """The caller has made sure that `room` holds the smallest head."""
+        """Cut a value down to `room`, which must be enough for its smallest valid head."""
         if quoted_size(value, room) <= room:
             return value
         if isinstance(value, str):
             return self._take_text(Rest(path, value, (), 0), room, rules.minimum)
         kept = _record_keys(value, room) or _needed_keys(value, rules)
-        members = self._share(value, kept, rules, room - 2, path)
+        members = self._fit_members(value, kept, rules, room - 2, path)
         if members is None:
             kept = _needed_keys(value, rules)
-            members = self._share(value, kept, rules, room - 2, path)
+            members = self._fit_members(value, kept, rules, room - 2, path)
             assert members is not None
         room -= 2 + sum(_overhead(k, room) + quoted_size(v, room) for k, v in members.items())
         keys: Sequence[Any] = range(len(value))
         if isinstance(value, dict):
             keys = [*members, *(key for key in value if key not in members)]
         members |= self._take_members(Rest(path, value, keys, len(kept)), rules, room, self._room)
-        return _like(value, members)
+        return _same_type_as(value, members)
 
-    def _share(
+    def _fit_members(
         self, value: Any, keys: Sequence[Any], rules: Rules, room: int, path: Path
     ) -> dict[Any, Any] | None:
-        """All these members, if they can fit. Small ones stay whole, and large ones share alike."""
+        """Fit all these members into `room`, or give None if they cannot fit.
+
+        Small members stay whole, and large ones share the remaining room equally.
+        """
         own_rules = {key: rules.of_member(key, value[key]) for key in keys}
-        least = {key: self._least(value[key], own_rules[key], room) for key in keys}
+        least = {key: self._min_size(value[key], own_rules[key], room) for key in keys}
         spare = room - sum(_overhead(key, room) + least[key] for key in keys)
         if spare < 0:
             return None
@@ -141,7 +144,7 @@ class Cutter:
         }
 
     def _take_members(self, rest: Rest, rules: Rules, room: int, most: int) -> dict[Any, Any]:
-        """Whole members while they fit. Only a first one that is larger than `most` is split."""
+        """Take whole members while they fit. Split only a first one that is larger than `most`."""
         members: dict[Any, Any] = {}
         for position in range(rest.sent, len(rest.keys)):
             key = rest.keys[position]
@@ -150,27 +153,27 @@ class Cutter:
             if needed > room:
                 if not members and needed > most:
                     room, own_rules = room - overhead, rules.of_member(key, member)
-                    if room >= _MIN_ROOM and self._least(member, own_rules, room) <= room:
+                    if room >= _MIN_ROOM and self._min_size(member, own_rules, room) <= room:
                         members[key] = self._shorten(member, own_rules, room, (*rest.path, key))
                 break
             members[key] = member
             room -= needed
-        self._leave(rest, rest.sent + len(members))
+        self._record_rest(rest, rest.sent + len(members))
         return members
 
     def _take_text(self, rest: Rest, room: int, minimum: int = 0) -> str:
         text: str = rest.whole
         end = max(end_of_text(text, rest.sent, room, quoted_size), minimum)
-        self._leave(rest, end)
+        self._record_rest(rest, end)
         return text[rest.sent : end]
 
-    def _leave(self, rest: Rest, sent: int) -> None:
+    def _record_rest(self, rest: Rest, sent: int) -> None:
         if sent < len(rest.whole):
             self._rests.append(Rest(rest.path, rest.whole, rest.keys, sent))
 
 
 def _needed_keys(value: Any, rules: Rules) -> Sequence[Any]:
-    """The indexes or keys that the schema does not let a head leave out."""
+    """List the indexes or keys that a head must keep in order to satisfy the schema."""
     if isinstance(value, list):
         return range(min(rules.minimum, len(value)))
     required = [key for key in value if key in rules.required] if rules.required else []
@@ -179,7 +182,10 @@ def _needed_keys(value: Any, rules: Rules) -> Sequence[Any]:
 
 
 def _record_keys(value: Any, room: int) -> list[str]:
-    """All the keys, if only a few members are too large: a `total` belongs beside its `rows`."""
+    """List all the keys of a mapping that has only a few large members, or else none.
+
+    Such a mapping is a record, and its head keeps every key: a `total` belongs beside its `rows`.
+    """
     if isinstance(value, list) or len(value) > _MAX_RECORD_KEYS:
         return []
     *others, largest = sorted(quoted_size(member, room) for member in value.values())
@@ -189,9 +195,9 @@ def _record_keys(value: Any, room: int) -> list[str]:
 
 
 def _overhead(key: str | int, limit: int) -> int:
-    """A member's comma, and in a mapping its key and colon."""
+    """Measure a member's comma, and in a mapping also its key and colon."""
     return quoted_size(key, limit) + 2 if isinstance(key, str) else 1
 
 
-def _like(whole: Any, members: dict[Any, Any]) -> Any:
+def _same_type_as(whole: Any, members: dict[Any, Any]) -> Any:
     return members if isinstance(whole, dict) else list(members.values())

@@ -1,8 +1,8 @@
 """A REST API as tools, one for each operation of its OpenAPI or Swagger document.
 
-At the start, `_document` loads it, `_operations` reads each operation, and `_arguments` gives that
-one flat schema. In a call, `_requests` writes the request, `_sending` sends it, and `_results`
-words the response for the model.
+At the start, `_document` loads the document, `_operations` reads each operation, and `_arguments`
+gives each one a flat schema. In a call, `_requests` writes the request, `_sending` sends it, and
+`_results` turns the response into a result for the model.
 """
 
 import os
@@ -20,7 +20,7 @@ except ImportError:
 
 from mcpkit.plugins.openapi._app import App
 from mcpkit.plugins.openapi._credentials import Credentials, bare_secrets
-from mcpkit.plugins.openapi._document import Document, load
+from mcpkit.plugins.openapi._document import Document, load, warn
 from mcpkit.plugins.openapi._fetching import fetch
 from mcpkit.plugins.openapi._names import selected
 from mcpkit.plugins.openapi._operations import operations_of
@@ -62,7 +62,8 @@ def setup(
         credentials: The secret, or one for each security scheme by that scheme's name. A function
             of the `Request` gives each caller's own, or None to refuse the call.
         credentials_env: The names of environment variables that hold the secrets.
-        headers: Sent with every request.
+        headers: Sent with every request. Beside a function as `credentials`, a header that is a
+            credential is sent only to fetch the document.
         timeout: Seconds for a whole exchange with the API.
         max_bytes: The largest response.
         output_schemas: Publish the shapes of results, and send structured content.
@@ -83,6 +84,8 @@ def setup(
         operations = operations_of(source)
         account = Credentials(operations, credentials, credentials_env)
         writer = Writer(Routes(operations, local), address, headers, account)
+        for name in () if source.url else writer.withheld:
+            warn(f"the header {name!r} is not sent, since each caller acts as their own account")
         tools = Tools(Schemas(source), writer, sender, account, output_schemas)
         tools.add(server, selected(operations, prefix, only, exclude), tried)
         server.needs_files(source.files)

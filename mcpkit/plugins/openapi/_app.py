@@ -1,4 +1,4 @@
-"""A FastAPI app in this process, in the place of a server."""
+"""Calling a FastAPI app in this process, in place of a remote server."""
 
 import asyncio
 import logging
@@ -16,15 +16,16 @@ from mcpkit.plugins.openapi._document import JSON
 
 
 class TooLarge(Exception):
-    """A response has passed `max_bytes`."""
+    """Raised when a response grows beyond `max_bytes`."""
 
 
 class App:
-    """An ASGI app around the user's, which gives it its lifespan's state and bounds its reply."""
+    """An ASGI wrapper that gives the user's app its lifespan's state, and limits its responses."""
 
     def __init__(self, app: Any, max_bytes: int, runs_lifespan: bool) -> None:
         if isinstance(app, str) and not {"", os.getcwd()} & set(sys.path):
-            sys.path.append(os.getcwd())  # as `python -m mcpkit` has it, and the script has not
+            # `python -m mcpkit` imports from the current folder, but the `mcpkit` script does not.
+            sys.path.append(os.getcwd())
         self._app = pkgutil.resolve_name(app) if isinstance(app, str) else app
         if not callable(self._app) or isinstance(self._app, type):
             raise DefinitionError(f"app must be a FastAPI app or its module:name, not {app!r}")
@@ -35,29 +36,31 @@ class App:
         self._routes_seen = -1
 
     def watch(self, add_tools: Callable[[JSON], None]) -> None:
-        """Give the app's document to `add_tools` now, and at a start if routes have been added."""
+        """Pass the app's document to `add_tools` now, and at each start if it has new routes."""
         if not hasattr(self._app, "openapi"):
             raise DefinitionError("this app has no openapi(), so give its 'document' too")
         self._add_tools = add_tools
-        with suppress(DefinitionError):  # a later route may mend it; if not, the start raises it
-            self._catch_up()
+        # A route that is added later may resolve the error. If none does, the start raises it.
+        with suppress(DefinitionError):
+            self._add_new_tools()
 
-    def _catch_up(self) -> None:
+    def _add_new_tools(self) -> None:
         if self._add_tools and (count := len(self._routes())) != self._routes_seen:
             is_cached = getattr(self._app, "openapi_schema", True)
             document = self._app.openapi()
-            if not is_cached:  # or later routes would be missing, from the app's own page too
+            # Clear FastAPI's cache, or later routes would be missing, from the app's own docs too.
+            if not is_cached:
                 self._app.openapi_schema = None
             self._add_tools(document)
             self._routes_seen = count
 
     def _routes(self) -> list[Any]:
-        # Newer versions keep an included router's routes inside it.
+        # Newer versions of FastAPI keep an included router's routes inside that router.
         each = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
         return list(each(getattr(self._app, "routes", ())))
 
     def routes_for(self, method: str, path: str) -> list[str]:
-        """List the paths of the routes that fit, hidden or not, in the order that the app tries."""
+        """List the paths of all matching routes, even hidden ones, in the order the app tries."""
         return [
             route.path_format
             for route in self._routes()
@@ -65,7 +68,7 @@ class App:
         ]
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        """Return with the response. As under a server, the app's background tasks go on."""
+        """Run one request, and return once its response is sent. Background tasks go on."""
         size, is_sent, ended = 0, False, asyncio.Event()
 
         async def count(message: JSON) -> None:
@@ -105,7 +108,7 @@ class App:
     async def running(self, timeout: float) -> AsyncIterator[None]:
         """Run the app. At the end, background tasks have `timeout` seconds to finish."""
         async with self._lifespan() if self._runs_lifespan else nullcontext():
-            self._catch_up()
+            self._add_new_tools()
             try:
                 yield
             finally:
@@ -122,7 +125,7 @@ class App:
 
         async def run() -> None:
             scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": self._state}
-            # A failure is in a reply. An app that raises without one has no lifespan.
+            # An app reports a failure in a reply. If it raises without one, it has no lifespan.
             with suppress(Exception):
                 await self._app(scope, events.get, replies.put)
             replies.put_nowait({"type": ""})

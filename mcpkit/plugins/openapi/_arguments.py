@@ -15,19 +15,19 @@ from mcpkit.plugins.openapi._swagger import FORM, MULTIPART
 #: Codex strips the descriptions from a larger schema.
 MAX_SCHEMA_BYTES = 5000
 MAX_DEPTH = 8
-#: The arguments' descriptions are cut to the first of these that leaves room.
+#: The arguments' descriptions are cut to the first of these lengths that lets the schema fit.
 _DESCRIPTION_LIMITS = (1000, 300, 120, 60)
 _MAX_UNIONS_IN_A_BODY = 3
 _PLACES = ("path", "query", "header", "cookie")
-_FOR_DATA = ("path", "field")
-_ADMITTING_MORE = (
+_DATA_PLACES = ("path", "field")
+_OPEN_KEYWORDS = (
     *("additionalProperties", "unevaluatedProperties", "patternProperties"),
     *("dependentSchemas", "then", "else"),
 )
 _BINARY = {"type": "string", "format": "binary"}
 _TEXT = {"type": "string"}
 _OBJECT = {"type": "object"}
-_A_FILE = 'A file is {"filename": ..., "text": ...}, or has "base64".'
+_FILE_HINT = 'A file is {"filename": ..., "text": ...}, or has "base64".'
 
 
 def is_json(media_type: str) -> bool:
@@ -36,7 +36,7 @@ def is_json(media_type: str) -> bool:
 
 @dataclass(eq=False)
 class Argument:
-    """Where one argument goes: in a parameter's place, in a `field` of the body, or as `body`."""
+    """One argument of a tool. Its `place` is a parameter's, a `field` of the body, or `body`."""
 
     place: str
     name: str
@@ -44,12 +44,15 @@ class Argument:
     use: Use
     description: Any
     is_required: bool
-    #: A parameter's object, which has its `style`, `explode` and the like.
+    #: The parameter's object in the document, which has its `style`, `explode` and the like.
     encoding: JSON = field(default_factory=dict)
 
 
 class Arguments:
-    """By the names that the model uses. The server fills in those for which `is_fixed` holds."""
+    """The arguments of one operation, by the names that the model uses.
+
+    Those for which `is_fixed` is true are hidden from the model, and the server fills them in.
+    """
 
     def __init__(
         self, operation: Operation, schemas: Schemas, is_fixed: Callable[[str, str], bool]
@@ -69,13 +72,20 @@ class Arguments:
         #: The fields that take files, and those that only multipart has.
         self.file_fields: set[str] = set()
         self.multipart_fields: set[str] = set()
+        #: The fields that both the preferred body and the multipart one have.
+        self.shared_fields: set[str] = set()
+        #: Each field's schema without its null, if the body can be a form or multipart.
+        self.form_schemas: dict[str, JSON] = {}
+        #: Whether a field that is left out keeps its stored value.
+        self.is_partial = operation.method == "PATCH"
         found = [self._of_parameter(p, operation.document.content_of(p)) for p in parameters]
         found += self._of_body(body) if self.media_type else []
         self.field_names = {argument.name for argument in found if argument.place == "field"}
         filled = [argument for argument in found if is_fixed(argument.place, argument.name)]
-        # Beside a secret `key` in the query, a `key` in the path or the body is the caller's data.
-        carried = {argument.name for argument in filled if argument.place not in _FOR_DATA}
-        filled = [a for a in filled if a.place not in _FOR_DATA or a.name not in carried]
+        # If a secret goes in the query's `key`, then a `key` in the path or the body is ordinary
+        # data, and stays an argument.
+        carried = {argument.name for argument in filled if argument.place not in _DATA_PLACES}
+        filled = [a for a in filled if a.place not in _DATA_PLACES or a.name not in carried]
         self.fixed = [
             argument
             for argument in found
@@ -119,7 +129,7 @@ class Arguments:
             self.media_type = self.multipart_type
             return self._of_body(body)
         if not fields and use == "multipart":
-            description = f"{description or ''} Its parts by name. {_A_FILE}".strip()
+            description = f"{description or ''} Its parts by name. {_FILE_HINT}".strip()
             return [Argument("body", "body", _OBJECT, use, description, self.needs_body)]
         if not fields and (schema.get("additionalProperties") is not False or fields is None):
             whole = schema if use == "json" or fields is None else {"type": "object", **schema}
@@ -133,28 +143,31 @@ class Arguments:
             text = self._schemas.description_of(member)
             if name in required and not self.needs_body:
                 text = f"Required if any field of the body is given. {text}"
+            if self.multipart_type or use != "json":
+                self.form_schemas[name] = self._schemas.convert(member, 0, "text").schema
             how: Use = use
             if name in self.file_fields:
                 how = "either" if use == "json" else "multipart"
-                if _holds(self._schemas.convert(member, 0, how).schema, {}):
-                    text = f"{text} {_A_FILE}"
+                if _admits(self._schemas.convert(member, 0, how).schema, {}):
+                    text = f"{text} {_FILE_HINT}"
             is_required = name in required and self.needs_body
             found.append(Argument("field", name, member, how, text, is_required))
         return found
 
     def _add_files(self, fields: JSON, required: set[str], use: Use) -> bool:
-        """Join the multipart body's fields to the preferred body's, if any of them takes files."""
+        """Add the multipart body's fields to `fields` if any takes files, and tell if one does."""
         parts, needed = self._fields_of(self._schema_of(self.multipart_type), "multipart", set())
         encodings = self.content[self.multipart_type].get("encoding") or {}
         for name, part in (parts or {}).items():
             converted = self._schemas.convert(part, 0, "multipart").schema
             declared = str((encodings.get(name) or {}).get("contentType", ""))
-            # A part with no type is raw bytes, unless it is a field of the JSON or says it is JSON.
+            # An untyped part is a file, unless the JSON body has it too or it is declared as JSON.
             is_raw = not is_json(declared) if declared else use != "json" or name not in fields
-            if _holds(converted, FILE) or (is_raw and _holds(converted, {})):
+            if _admits(converted, FILE) or (is_raw and _admits(converted, {})):
                 self.file_fields.add(name)
         if parts and self.file_fields and use != "multipart":
             self.multipart_fields = parts.keys() - fields.keys()
+            self.shared_fields = parts.keys() & fields.keys()
             required &= needed
             for name, part in parts.items():
                 if fields.setdefault(name, part) != part and name in self.file_fields:
@@ -164,14 +177,14 @@ class Arguments:
     def _fields_of(
         self, schema: JSON, use: Use, around: set[int]
     ) -> tuple[dict[str, JSON] | None, set[str]]:
-        """Give its fields and those of its alternatives, and the names that all of them require.
+        """Collect the fields of a schema and its alternatives, and the names that all require.
 
-        The fields are None if it may be something that they cannot express, such as a list.
+        The fields are None if the body may be something other than an object, such as a list.
         """
         fields, listed = self._schemas.fields_of(schema, use)
         if types_of(schema) not in ([], ["object"]):
             return None, set()
-        # A subtype inherits the list of its siblings from their parent.
+        # A subtype inherits its parent's list of alternatives, so each list is followed only once.
         branches = branches_of(schema)
         is_new = id(branches) not in around and len(around) < _MAX_UNIONS_IN_A_BODY
         inner = [
@@ -191,11 +204,11 @@ class Arguments:
         return fields, in_all.union(listed)
 
     def _has_unlisted_fields(self, schema: JSON, fields: JSON) -> bool:
-        """Tell whether the document points to some. Otherwise an unknown name is likely a slip."""
+        """Tell whether the document hints at more fields. If not, an unknown name is refused."""
         if "discriminator" in schema and not branches_of(schema):
-            return True  # its subtypes add theirs
+            return True  # its subtypes add fields of their own
         for shape in (schema, *map(self._schemas.flat, branches_of(schema))):
-            if any(shape.get(keyword, False) is not False for keyword in _ADMITTING_MORE):
+            if any(shape.get(keyword, False) is not False for keyword in _OPEN_KEYWORDS):
                 return True
             listed = {*fields, *(shape.get("properties") or ()), *(schema.get("properties") or ())}
             if not listed.issuperset(required_in(shape)):
@@ -203,20 +216,20 @@ class Arguments:
         return False
 
     def choice_in_words(self) -> str:
-        """Word the body's alternatives, since hosts refuse a `oneOf` at the root of a schema."""
+        """Describe the body's alternatives in words, since hosts refuse a `oneOf` at the root."""
         names = {a.name: name for name, a in self.by_name.items() if a.place == "field"}
         sets = {" and ".join(names.get(n, n) for n in choice): 0 for choice in self._choices}
         return f"The body needs one of these: {'; '.join(sets)}." * (len(sets) > 1 and all(sets))
 
     def schema(self) -> JSON:
-        """Write the input schema, with every argument as deep as there is room for."""
+        """Write the input schema, with each argument nested as deep as the size limit allows."""
         converted = {n: self._schemas.convert(a.schema, 0, a.use) for n, a in self.by_name.items()}
         required = [name for name, argument in self.by_name.items() if argument.is_required]
         frame: JSON = {"type": "object", "properties": dict.fromkeys(converted, 0)}
         frame |= {"required": required} if required else {}
         frame |= {"additionalProperties": self.is_open}
         bare = MAX_SCHEMA_BYTES - size_of(frame) - sum(c.size - 1 for c in converted.values())
-        # Where there is structure to show, words may not take all the room.
+        # If there are nested fields to show, descriptions must leave them a third of the room.
         kept_free = bare // 3 if any(c.is_cut for c in converted.values()) else 0
         for limit in _DESCRIPTION_LIMITS:
             texts = {n: _described(n, a, limit) for n, a in self.by_name.items()}
@@ -243,7 +256,7 @@ class Arguments:
 
 
 def _described(name: str, argument: Argument, limit: int) -> str:
-    """Describe an argument, with the API's name where ours has lost meaning, as from `sent<`."""
+    """Describe an argument, adding the API's name if renaming lost meaning, as for `sent<`."""
     text = shortened(argument.description, limit)
     if all(word in name for word in re.findall(r"[^\W_]+|[<>=!~]", argument.name)):
         return text
@@ -256,9 +269,9 @@ def _is_token(argument: Argument) -> bool:
     return is_named_so and str(argument.description).lower().startswith("authentication token")
 
 
-def _holds(schema: JSON, wanted: JSON) -> bool:
+def _admits(schema: JSON, wanted: JSON) -> bool:
     inner = [schema["items"]] if "items" in schema else schema.get("anyOf", ())
-    return schema == wanted or any(_holds(each, wanted) for each in inner)
+    return schema == wanted or any(_admits(each, wanted) for each in inner)
 
 
 def _preference(media_type: str) -> int:
@@ -268,7 +281,7 @@ def _preference(media_type: str) -> int:
 
 
 def _named(arguments: list[Argument]) -> dict[str, Argument]:
-    """Give names that hosts accept. Of two with one name, the later gets its place in front."""
+    """Give each argument a name that hosts accept. A repeated name gets its place as a prefix."""
     wanted = [
         "_".join(words_in(argument.name, "_.-"))[:50].strip("_") or "value"
         if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", argument.name)
@@ -276,7 +289,7 @@ def _named(arguments: list[Argument]) -> dict[str, Argument]:
         for argument in arguments
     ]
     owners: dict[str, Argument] = {}
-    # One that has the name in the document keeps it.
+    # An argument whose name needed no change has the first claim to that name.
     for name, argument in sorted(
         zip(wanted, arguments, strict=True), key=lambda p: p[0] != p[1].name
     ):

@@ -19,11 +19,12 @@ _FILE_KEYS = set(FILE["properties"])
 
 
 def write_body(arguments: Arguments, value: Any) -> tuple[JSON, str]:
-    """Give the keywords for `httpx.Request`, and the content type."""
+    """Encode a body, and return the keywords for `httpx.Request` with the content type."""
     media_type = arguments.media_type
     if arguments.has_fields and _needs_multipart(arguments, value):
-        if is_json(media_type) and (nulls := [name for name in value if value[name] is None]):
-            raise ValueError(f"{', '.join(nulls)}: null cannot be sent in one call with a file")
+        if is_json(media_type):
+            _refuse_lossy_values(arguments, value)
+            value = value | _omitted_booleans(arguments, value)
         media_type = arguments.multipart_type
     kind = media_type.lower()
     if is_json(kind):
@@ -35,8 +36,7 @@ def write_body(arguments: Arguments, value: Any) -> tuple[JSON, str]:
         return {"content": data}, own_type if "*" in kind else media_type
     if not isinstance(value, dict):
         raise ValueError("a form needs an object")
-    declared = arguments.content[media_type].get("encoding") or {}
-    encodings = {name: declared.get(name) or {} for name in value}
+    encodings = {name: _encoding_of(arguments, media_type, name, value[name]) for name in value}
     if kind.startswith(FORM):
         found = [pair for n in value for pair in _form_pairs(n, value[n], encodings[n], escaped)]
         return {"content": "&".join(f"{escaped(k)}={v}" for k, v in found).encode()}, media_type
@@ -50,6 +50,59 @@ def write_body(arguments: Arguments, value: Any) -> tuple[JSON, str]:
 def _needs_multipart(arguments: Arguments, fields: JSON) -> bool:
     has_file = any(_files_in(fields.get(name)) for name in arguments.file_fields)
     return has_file or not arguments.multipart_fields.isdisjoint(fields)
+
+
+def _refuse_lossy_values(arguments: Arguments, fields: JSON) -> None:
+    """Refuse the fields of a JSON body that could change or vanish when it goes as multipart."""
+    if nulls := [name for name in fields if fields[name] is None]:
+        raise ValueError(f"{', '.join(nulls)}: null cannot be sent in one call with a file")
+    declared = arguments.content[arguments.multipart_type].get("encoding") or {}
+    unsure = arguments.shared_fields - arguments.file_fields - declared.keys()
+    lossy = [n for n in fields if n in unsure and _is_lossy(fields[n], arguments.form_schemas[n])]
+    if lossy:
+        raise ValueError(
+            f"{', '.join(lossy)}: this value cannot be sent in one call with a file, "
+            "as the API might drop or change it. Send it in a call without a file."
+        )
+
+
+def _is_lossy(value: Any, schema: JSON) -> bool:
+    """Tell whether APIs disagree on how to read this value from a multipart body."""
+    if not schema:  # some APIs parse an untyped part as JSON, and others keep it as text
+        return isinstance(value, str)
+    if isinstance(value, list):
+        scalars = str if schema.get("items") == {} else (str, int, float)
+        return not all(isinstance(item, scalars) for item in value)
+    return isinstance(value, dict)
+
+
+def _omitted_booleans(arguments: Arguments, fields: JSON) -> JSON:
+    """Give the defaults of the booleans that a call leaves out, and refuse one that has none.
+
+    Django REST Framework reads a boolean that a form lacks as false, except in a PATCH.
+    """
+    omitted = set() if arguments.is_partial else arguments.shared_fields - fields.keys()
+    defaults = {
+        name: schema.get("default")
+        for name, schema in arguments.form_schemas.items()
+        if name in omitted and schema.get("type") == "boolean"
+    }
+    if unknown := [name for name in defaults if defaults[name] is None]:
+        raise ValueError(
+            f"{', '.join(unknown)}: give true or false. "
+            "In a call with a file, the API may read a boolean that is left out as false."
+        )
+    return defaults
+
+
+def _encoding_of(arguments: Arguments, media_type: str, name: str, value: Any) -> JSON:
+    """Give a field's encoding. An untyped list goes as JSON, or an API may keep just one item."""
+    declared = (arguments.content[media_type].get("encoding") or {}).get(name) or {}
+    is_untyped_list = isinstance(value, list) and arguments.form_schemas.get(name) == {}
+    has_files = name in arguments.file_fields and _files_in(value)
+    if is_untyped_list and not (declared or has_files):
+        return {"contentType": "application/json"}
+    return declared
 
 
 def _files_in(value: Any) -> list[JSON]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import inspect
 import json
@@ -13,18 +12,19 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from mcpkit import DefinitionError, Request, ToolError
+from mcpkit.plugins._shared import run_in_own_thread
 from mcpkit.plugins.openapi._document import JSON
 from mcpkit.plugins.openapi._operations import Operation, skipping
-from mcpkit.plugins.openapi._redacting import Redactor, as_basic
+from mcpkit.plugins.openapi._redacting import SECRET_NAME, Redactor, as_basic
 
 #: The HTTP schemes in which a client proves that it has the secret, and must not send it.
-NEEDS_PROOF = re.compile(r"(?i)(digest|negotiate|ntlm|scram|hoba|mutual|hawk|aws4|vapid)\b")
-#: The name of a lone secret, where the document has no scheme. GitHub's has none.
+CHALLENGE_SCHEME = re.compile(r"(?i)(digest|negotiate|ntlm|scram|hoba|mutual|hawk|aws4|vapid)\b")
+#: The key of a single secret when the document declares no security scheme, as GitHub's does not.
 _UNDECLARED = ""
 
 
 class Scheme(NamedTuple):
-    """Where a secret goes, and the word in front of it."""
+    """Where a secret goes in a request, and the word in front of it, such as "Bearer"."""
 
     place: str
     name: str
@@ -52,21 +52,21 @@ class Credentials:
                 if scheme := _scheme_of(document.resolved(fields)):
                     self._schemes[name] = scheme
         self._is_ever_required = any(operation.security for operation in operations)
-        #: Gives each caller's secrets, if there is no one account for all.
+        #: The function that gives each caller's secrets, or None if all share one account.
         self.function: Any = given if callable(given) else None
         secrets = {} if self.function else self._by_name(_parsed(given, self._is_known))
         for name, variable in self._by_name(_parsed(variables, self._is_known, True)).items():
             if not re.fullmatch(r"[A-Za-z_]\w*", variable) or not os.environ.get(variable):
-                # It may be the secret itself, put in the wrong option.
+                # Show only what looks like a name. Anything else may be a misplaced secret.
                 shown = variable if re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) else "that it names"
                 raise DefinitionError(f"credentials_env: the variable {shown} is not set")
             secrets[name] = os.environ[variable].strip()
         self.redactor = Redactor()
-        self.take(secrets)
+        self.set_secrets(secrets)
 
     async def of_caller(self, request: Request) -> Credentials:
-        """Ask the function for the account of a request's sender."""
-        given = await asyncio.to_thread(self.function, request)
+        """Call the `credentials` function, and return the account of the request's sender."""
+        given = await run_in_own_thread(self.function, request)
         given = await given if inspect.isawaitable(given) else given
         if not given:
             raise ToolError("You have no account for this API, so nothing was sent.")
@@ -80,16 +80,16 @@ class Credentials:
         if any(secret.rpartition(" ")[2] in tokens for secret in secrets.values()):
             raise DefinitionError("credentials gave the caller's MCP token, which is never sent on")
         own = copy.copy(self)
-        own.take(secrets)
+        own.set_secrets(secrets)
         return own
 
-    def take(self, secrets: dict[str, str]) -> None:
-        """Check the secrets, and make them this account's."""
+    def set_secrets(self, secrets: dict[str, str]) -> None:
+        """Check the secrets, and store them as this account's."""
         if not all(secret and secret.isprintable() for secret in secrets.values()):
             raise DefinitionError("a credential is empty, or has a line break in it")
         self._secrets, self.redactor = secrets, self.redactor.with_secrets(*secrets.values())
         for name in secrets.keys() & self._schemes.keys():
-            if NEEDS_PROOF.match(word := self._schemes[name].word):
+            if CHALLENGE_SCHEME.match(word := self._schemes[name].word):
                 raise DefinitionError(
                     f"the security scheme {name!r} is {word}, which is not supported"
                 )
@@ -121,8 +121,12 @@ class Credentials:
         return [key for key, scheme in self._schemes.items() if scheme[:2] == spot]
 
     def fills(self, place: str, name: str) -> bool:
-        """Tell whether this parameter is for a credential, be there one or not."""
+        """Tell whether a parameter carries a credential, even if none was given for it."""
         return bool(self._schemes_at(place, name)) or self.for_parameter(name) is not None
+
+    def is_operators(self, place: str, name: str) -> bool:
+        """Tell whether a configured header or parameter could replace the caller's own account."""
+        return bool(self.function and (self._schemes_at(place, name) or SECRET_NAME.search(name)))
 
     def for_parameter(self, name: str) -> str | None:
         return None if name in self._schemes else self._secrets.get(name)
@@ -132,11 +136,12 @@ class Credentials:
     ) -> list[tuple[str, str, str]]:
         """Give each secret's place, name and value, for the first set of schemes that we have.
 
-        An operation also asks for a scheme by having its place and name among its `parameters`.
+        An operation also needs each scheme whose place and name are among its `parameters`.
         """
         choices = operation.security or []
         if not self._is_ever_required and operation.fields.get("security") is None:
-            choices = [self._secrets.keys() & self._schemes.keys()]  # declared, and never applied
+            # The document declares schemes and never applies them, so send all that we have.
+            choices = [self._secrets.keys() & self._schemes.keys()]
         names: Any = next((c for c in choices if c and all(n in self._secrets for n in c)), [])
         for schemes in (self._schemes_at(*parameter) for parameter in parameters):
             if not any(name in names for name in schemes):
@@ -153,7 +158,10 @@ class Credentials:
 
 
 def _parsed(given: Any, is_name: Callable[[str], Any], are_variables: bool = False) -> JSON:
-    """Read a dict, its JSON, `NAME=value`, or a value alone. Only variables come in lists."""
+    """Parse an option: a dict, its JSON, `NAME=value`, or a bare value.
+
+    Only names of variables may be listed with commas, since a secret may contain one.
+    """
     if not isinstance(given, str):
         return dict(given or {})
     if re.match(r'\s*\{\s*"', given):
@@ -163,12 +171,12 @@ def _parsed(given: Any, is_name: Callable[[str], Any], are_variables: bool = Fal
         more = (part.partition("=")[::2] for part in given.split(","))
         return {k.strip(): v for k, v in (more if are_variables else [(name, rest)])}
     if are_variables and re.fullmatch(r"[\w-]{1,30}=[A-Z_][A-Z0-9_]+", given):
-        return {name: rest}  # a misspelt name, which is safe to show
+        return {name: rest}  # this is a misspelt name and no secret, so an error may show it
     return {_UNDECLARED: given}
 
 
 def bare_secrets(given: Any, variables: Any) -> list[str]:
-    """List the secrets before a document says where they go. A last `=` is base64's padding."""
+    """List the secrets before the document is loaded. A trailing `=` is base64's padding."""
     found = {} if callable(given) else _parsed(given, lambda _: re.search("=[^=]", given))
     for name, variable in _parsed(variables, bool, True).items():
         found[name] = os.environ.get(variable.strip())
@@ -176,7 +184,7 @@ def bare_secrets(given: Any, variables: Any) -> list[str]:
 
 
 def _input_names(operation: Operation) -> set[str]:
-    with suppress(Exception):  # it is reported when its tool is made
+    with suppress(Exception):  # the error is reported when the operation's tool is made
         parameters, body = operation.inputs()
         shapes = [media.get("schema", {}) for media in body.get("content", {}).values()]
         fields = [operation.document.resolved(shape).get("properties", ()) for shape in shapes]
@@ -188,5 +196,6 @@ def _written(scheme: Scheme, secret: str) -> tuple[str, str, str]:
     if scheme.word == "Basic":
         secret = as_basic(secret)
     elif secret.lower().startswith(f"{scheme.word.lower()} "):
-        secret = secret[len(scheme.word) + 1 :]  # as it was copied from a curl command
+        # A secret that is copied from a curl command has its word, such as "Bearer", already.
+        secret = secret[len(scheme.word) + 1 :]
     return scheme.place, scheme.name, f"{scheme.word} {secret}".lstrip()

@@ -20,17 +20,17 @@ JSON = dict[str, Any]
 
 
 class Unreadable(Exception):
-    """A part of the document that cannot be used. The rest can."""
+    """Raised for a part of the document that cannot be used, while the rest still can."""
 
 
 def warn(message: str) -> None:
-    """Log it on one line, whatever the document has put into it."""
+    """Log a warning on one line, escaping any control characters from the document."""
     line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message)
     logging.getLogger("mcpkit").warning("openapi: %s", line)
 
 
 def is_true(flag: Any) -> bool:
-    """Read a flag. `required: yes` is text in YAML 1.2, and plain enough all the same."""
+    """Read a flag, accepting text too, since `required: yes` is a string in YAML 1.2."""
     return flag is True or (isinstance(flag, str) and flag.lower() in ("true", "yes", "on"))
 
 
@@ -45,13 +45,13 @@ class Document:
             raise DefinitionError(f"it reads OpenAPI 3 and Swagger 2, not version {version!r}")
         self.root: JSON = root
         self.is_swagger = str(version).startswith("2")
-        #: Where it was fetched from, which its servers may be relative to.
+        #: The URL that the document was fetched from. Its servers may be relative to this.
         self.url = url
         self._file = file
         self._files: dict[Path, Any] = {file: root} if file else {}
 
     def resolved(self, part: Any) -> JSON:
-        """Give the object that a part is or refers to. What stands beside a `$ref` wins."""
+        """Follow any `$ref` and return the object. Keys beside a `$ref` override the target's."""
         seen = []
         while isinstance(part, dict) and "$ref" in part:
             if (reference := part["$ref"]) in seen:
@@ -78,7 +78,7 @@ class Document:
             raise Unreadable(f"the reference {reference!r} leads nowhere") from None
 
     def files(self) -> list[Path]:
-        """List its own file, and all that it refers to."""
+        """List the document's own file, and every file that it refers to."""
         roots, seen = [self.root], set[int]()
         while self._file and roots:
             for part in _references_in(roots.pop(), seen):
@@ -88,7 +88,7 @@ class Document:
         return list(self._files)
 
     def _file_at(self, place: str) -> Any:
-        """Read a file, but only in the document's own folder: the model is shown what is in it."""
+        """Read a referenced file, but only in the document's folder, as the model may see it."""
         address = urlsplit(urljoin(self._file.as_uri(), place) if self._file else place)
         if not self._file or address.scheme != "file" or address.netloc:
             raise Unreadable(f"the external reference {place!r} is not fetched")
@@ -101,7 +101,8 @@ class Document:
             except (OSError, DefinitionError) as error:
                 raise Unreadable(str(error)) from None
             for part in _references_in(self._files[path], set()):
-                part["$ref"] = urljoin(path.as_uri(), part["$ref"])  # to hold wherever it is met
+                # Make each reference absolute, so that it works from any file.
+                part["$ref"] = urljoin(path.as_uri(), part["$ref"])
         return self._files[path]
 
 
@@ -115,7 +116,8 @@ def _references_in(part: Any, seen: set[int]) -> Iterator[JSON]:
 
 
 def load(source: Any) -> Document:
-    if isinstance(source, Mapping):  # as `yaml.safe_load` gives it: with dates, and keys like 200
+    # A dict from `yaml.safe_load` may hold dates, and keys such as 200 that are not strings.
+    if isinstance(source, Mapping):
         return Document(json.loads(json.dumps(dict(source), default=str)))
     path = Path(source).expanduser().resolve()
     try:

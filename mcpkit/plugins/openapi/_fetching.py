@@ -1,4 +1,4 @@
-"""Fetching a document, within the bounds of any exchange, and with the API's login if need be."""
+"""Fetching a document within limits of time and size, with the API's login if it needs one."""
 
 import asyncio
 import re
@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from mcpkit import DefinitionError, ToolError
-from mcpkit.plugins.openapi._credentials import NEEDS_PROOF
+from mcpkit.plugins.openapi._credentials import CHALLENGE_SCHEME
 from mcpkit.plugins.openapi._document import Document, parse
 from mcpkit.plugins.openapi._redacting import Redactor, as_basic
-from mcpkit.plugins.openapi._requests import OWN_HEADERS, login_in
+from mcpkit.plugins.openapi._requests import DEFAULT_HEADERS, login_in
 from mcpkit.plugins.openapi._sending import Sender, is_same_origin
 
-#: Microsoft Graph's beta, one of the largest, has 47 MB.
+#: One of the largest documents, that of Microsoft Graph's beta, has 47 MB.
 _MAX_BYTES = 64 * 2**20
 _LOGIN_ADVICE = "; if it needs the API's login, give base_url, and credentials or headers"
 
@@ -21,12 +21,12 @@ _LOGIN_ADVICE = "; if it needs the API's login, give base_url, and credentials o
 def fetch(
     url: str, base_url: str | None, headers: dict[str, str], secrets: list[str], timeout: float
 ) -> Document:
-    name = re.sub(r"(?<=//)[^/]*@|\?.*", "", url)  # either part may hold a secret
+    name = re.sub(r"(?<=//)[^/]*@|\?.*", "", url)  # the login or the query may hold a secret
     try:
         address, base = httpx.URL(url), httpx.URL((base_url or "").strip())
-        is_the_apis = is_same_origin(address, base)  # no other host may see its secrets
-        headers = {**login_in(base), **headers} if is_the_apis else {}
-        getting = _get(address, login_in(address) | headers, secrets * is_the_apis, timeout)
+        is_api_origin = is_same_origin(address, base)  # only the API's host may see its secrets
+        headers = {**login_in(base), **headers} if is_api_origin else {}
+        getting = _get(address, login_in(address) | headers, secrets * is_api_origin, timeout)
         with ThreadPoolExecutor() as threads:  # this thread may be running an event loop
             response, body = threads.submit(asyncio.run, getting).result()
     except (ToolError, httpx.InvalidURL) as error:
@@ -42,16 +42,16 @@ def fetch(
 async def _get(
     url: httpx.URL, headers: dict[str, str], secrets: list[str], timeout: float
 ) -> tuple[httpx.Response, bytes]:
-    """Try without the secrets, and then with each where most APIs want it."""
+    """Request the document without a secret, and then with each secret in `Authorization`."""
     redactor = Redactor().with_secrets(*secrets, f"{url.username}:{url.password}")
     sender, redactor = Sender(timeout, _MAX_BYTES), redactor.with_headers(headers)
     async with sender.connected():
         for login in [{}, *({"authorization": _authorization(secret)} for secret in secrets)]:
-            written = httpx.Headers(OWN_HEADERS | headers | login, encoding="utf-8")
+            written = httpx.Headers(DEFAULT_HEADERS | headers | login, encoding="utf-8")
             request = httpx.Request("GET", url, headers=written)
             response, body = await sender.send(request, redactor, True, " Give it as a file.")
             is_done = response.is_success and not _is_web_page(body)
-            if is_done or NEEDS_PROOF.search(response.headers.get("www-authenticate", "")):
+            if is_done or CHALLENGE_SCHEME.search(response.headers.get("www-authenticate", "")):
                 break
     return response, body
 

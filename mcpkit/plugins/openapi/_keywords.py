@@ -1,6 +1,6 @@
-"""The keywords of a schema that say what a value may be, from any dialect into ours.
+"""Translating a schema's constraints from any dialect of OpenAPI into plain JSON Schema.
 
-What hosts refuse is loosened or left out. The API has the last word on every value anyway.
+A keyword that hosts refuse is loosened or left out. The API checks every value anyway.
 """
 
 import math
@@ -14,13 +14,13 @@ from typing import Any
 from mcpkit.plugins.openapi._document import JSON, is_true
 
 _COUNTS = {"string": ("minLength", "maxLength"), "array": ("minItems", "maxItems")}
-#: A bound beyond this only says how many bits the API has.
+#: A larger bound only reflects the width of the API's integers, and is left out.
 _LARGE = 2**31 - 1
 _MAX_EXAMPLE = 80
 
 _ESCAPE = r"\\(?:[dDwWsStnr^$\\.*+?()\[\]{}|/]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})"
 _ATOM = rf"[^\\^$*+?()\[\]{{}}|]|{_ESCAPE}|\[(?:[^\\\[\]]|{_ESCAPE}|\\-)+\]|\)"
-#: What Python, JavaScript under its flag `u` and RE2 all read alike.
+#: Matches the patterns that Python, JavaScript (with its flag `u`) and RE2 all read alike.
 _PORTABLE = re.compile(
     rf"(?:(?:{_ATOM})(?:(?:[*+?]|\{{\d+(?:,\d*)?\}})\??)?|\(\?:|\((?!\?)|[|^$]|\\[bB])*"
 )
@@ -28,7 +28,7 @@ _PORTABLE = re.compile(
 
 @lru_cache(maxsize=1024)
 def is_portable(pattern: str) -> bool:
-    """Tell whether any client can compile it. One that cannot may lose every tool."""
+    """Tell whether every client can compile a pattern. A client that cannot may drop all tools."""
     if not _PORTABLE.fullmatch(pattern):
         return False
     with suppress(re.error, OverflowError, FutureWarning), warnings.catch_warnings():
@@ -59,7 +59,7 @@ def constraints(schema: JSON, kind: str) -> JSON:
 
 
 def _bounds(schema: JSON, is_integer: bool) -> Iterator[tuple[str, float]]:
-    """Give inclusive bounds, as Gemini refuses the others."""
+    """Give a number's bounds as inclusive ones, since Gemini refuses exclusive bounds."""
     for side, inward in (("Minimum", 1), ("Maximum", -1)):
         exclusive = schema.get(f"exclusive{side}")
         bounds = values_of_type([exclusive], "number")
@@ -72,7 +72,7 @@ def _bounds(schema: JSON, is_integer: bool) -> Iterator[tuple[str, float]]:
 
 
 def samples(schema: JSON, kind: str, choices: list[Any] | None) -> JSON:
-    """Give the default and one short example, if they are what the schema admits."""
+    """Give the default and one short example, if the schema admits them."""
     examples = schema.get("examples")
     example = schema.get("example", examples[0] if examples and type(examples) is list else None)
     found = {}
@@ -86,7 +86,10 @@ def samples(schema: JSON, kind: str, choices: list[Any] | None) -> JSON:
 
 
 def values_of_type(values: list[Any], kind: str) -> list[Any]:
-    """Convert values: authors write `enum: [1, 2]` for strings, `default: "30"` for integers."""
+    """Convert values to a type, and drop those that cannot be converted.
+
+    Authors write `enum: [1, 2]` for strings, and `default: "30"` for integers.
+    """
     found = []
     for value in values:
         if isinstance(value, (str, int, float)):

@@ -24,14 +24,14 @@ def selected(
     only: str | Sequence[str] | None,
     exclude: str | Sequence[str],
 ) -> dict[str, Operation]:
-    """Name and select. Names are given first, so that they do not depend on what is selected."""
+    """Name the operations, and then select some. A name so never depends on the selection."""
     if not re.fullmatch(r"(?:[A-Za-z][\w-]{0,19})?", prefix, re.ASCII):
         raise DefinitionError(f"prefix must be a word of at most 20 ASCII letters: {prefix!r}")
     prefix = prefix and prefix.removesuffix("_") + "_"
     plain = {op: prefix + _plain_name(op, op.path) for op in operations}
     uses = Counter(plain.values())
     named = {
-        name if uses[name] == 1 and len(name) <= _MAX_NAME else _set_apart(prefix, op): op
+        name if uses[name] == 1 and len(name) <= _MAX_NAME else _hashed_name(prefix, op): op
         for op, name in plain.items()
     }
     wanted = named.keys() if only is None else _matching("only", only, named)
@@ -40,7 +40,7 @@ def selected(
 
 
 def words_in(text: str, allowed: str = "") -> list[str]:
-    """Give the parts of a name that hosts accept. A letter loses its accent."""
+    """Split text into words of the characters that hosts accept in a name, dropping accents."""
     bare = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return re.findall(f"[A-Za-z0-9{allowed}]+", bare)
 
@@ -55,8 +55,8 @@ def _plain_name(operation: Operation, path: str) -> str:
     return "_".join(words)
 
 
-def _set_apart(prefix: str, operation: Operation) -> str:
-    """Shorten a name, and add a hash of method and path, which no other operation can change."""
+def _hashed_name(prefix: str, operation: Operation) -> str:
+    """Shorten a name, and add a hash of method and path, which no other operation affects."""
     room, path = _MAX_NAME - len(prefix) - _HASH_DIGITS - 1, operation.path
     while len(name := _plain_name(operation, path)) > room and PLACEHOLDER.search(path):
         path = PLACEHOLDER.sub("", path, count=1)
@@ -65,14 +65,17 @@ def _set_apart(prefix: str, operation: Operation) -> str:
     words = _WORD.findall(name)
     spare = [n for n in range(1, len(words) - 1) if words[n].lstrip("_").lower() not in noun]
     while spare and len("".join(words)) > room:
-        # An id says most at its ends, and a path at its end.
+        # Drop the words that say least: from an operation id's middle, or a path's start.
         words[spare.pop(len(spare) // 2 if operation.fields.get("operationId") else 0)] = ""
     digest = hashlib.sha256(ascii(str(operation)).encode()).hexdigest()
     return f"{prefix}{''.join(words)[:room]}_{digest[:_HASH_DIGITS]}"
 
 
 def _matching(option: str, given: str | Sequence[str], named: dict[str, Operation]) -> set[str]:
-    """Find the names. A selector must match, or a slip in `exclude` would leave a tool exposed."""
+    """Find the names of the tools that an option selects.
+
+    Each selector must match something, or a typo in `exclude` would leave a tool exposed.
+    """
     if not given:
         return set()
     labels = {

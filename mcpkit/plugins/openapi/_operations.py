@@ -14,13 +14,16 @@ from mcpkit.plugins.openapi._swagger import as_openapi_3, server_of
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 WHOLE_URL = re.compile(r"(?i)https?://[^/{}\s]+(/[^{}]*)?$")
-_HOST_FIRST = re.compile(r"(?i)//|(localhost|([\w-]+\.)+[a-z]{2,}|(\d+\.){3}\d+)(:\d+)?(/|$)")
+#: Matches a URL that begins with its host: anything with a port, a domain, or an address.
+_HOST_FIRST = re.compile(
+    r"(?i)([^/]+:\d+|localhost|([\w-]+\.)+(?!(php|aspx?|cgi)\b)[a-z]{2,}|(\d+\.){3}\d+|\[.+\])(/|$)"
+)
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 
 
 @dataclass(eq=False)
 class Operation:
-    """One method at one path. `fields` is its object in the document, and `shared` its path's."""
+    """One method at one path. `fields` is its object in the document, and `shared` the path's."""
 
     document: Document
     method: str
@@ -60,8 +63,8 @@ class Operation:
 
     @cached_property
     def results(self) -> JSON:
-        """The media types of its first successful response, each with its schema if it has one."""
-        with suppress(Unreadable, AttributeError, TypeError):  # a call does not need them
+        """Give the media types of the first successful response, each with any schema it has."""
+        with suppress(Unreadable, AttributeError, TypeError):  # a call can do without these
             responses = self.fields.get("responses") or {}
             status = min((code for code in responses if code.startswith("2")), default="default")
             response = self.document.resolved(responses.get(status) or {})
@@ -72,12 +75,12 @@ class Operation:
 
     @property
     def security(self) -> Any:
-        """Sets of schemes, of which any one will do. None if the document does not say."""
+        """List the sets of security schemes, of which any one will do, or None if unstated."""
         return self._inherited("security")
 
     @property
     def server(self) -> str:
-        """The first of its servers that names a host. Empty if none does."""
+        """Give the URL of the first server that names a host, or "" if none does."""
         if self.document.is_swagger:
             return server_of(self.document, self._inherited("schemes") or [])
         levels = (self.fields, self.shared, self.document.root)
@@ -89,8 +92,9 @@ class Operation:
         for name, variable in (server.get("variables") or {}).items():
             if "default" in (variable or ()):
                 url = url.replace(f"{{{name}}}", str(variable["default"]))
-        url = urljoin(self.document.url, url)
-        return f"https://{url.removeprefix('//')}" if _HOST_FIRST.match(url) else url
+        if _HOST_FIRST.match(url):  # `urljoin` would take it for a path on the document's host
+            return f"https://{url}"
+        return urljoin(self.document.url or "https:", url)
 
     def _inherited(self, key: str) -> Any:
         return self.fields.get(key, self.document.root.get(key))
@@ -98,7 +102,7 @@ class Operation:
 
 @contextmanager
 def skipping(part: object) -> Iterator[None]:
-    """Log what is wrong in one part of a document, and go on without that part."""
+    """Log an error in one part of a document, and go on without that part."""
     try:
         yield
     except Unreadable as error:

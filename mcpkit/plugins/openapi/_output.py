@@ -1,4 +1,4 @@
-"""Output schemas, for those who ask. Real responses stray, so they hold types and nothing else."""
+"""Optional output schemas. They hold only types, since real responses often break the rest."""
 
 import json
 import math
@@ -35,14 +35,14 @@ class Output:
         self.schema = {"type": "object", "properties": properties}
 
     def structured(self, text: str, notes: str) -> JSON:
-        """Fit a response to the schema. The API has acted by now, so a misfit is no error."""
+        """Make structured content of a response. A mismatch is no error, as the API has acted."""
         value: Any = text
         with suppress(ValueError, RecursionError):
             value = json.loads(text, parse_constant=str, parse_float=_finite)
         fitted = {"result": value} if self._is_wrapped else value
         if not _fits(fitted, self.schema):
             fitted = {"_unexpected": value}
-        # Some hosts show the model the structured content alone.
+        # The headers' notes go here too, since some hosts show the model only structured content.
         return {**fitted, "_headers": notes} if notes else dict(fitted)
 
 

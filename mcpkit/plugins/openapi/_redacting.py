@@ -10,19 +10,24 @@ from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from urllib.parse import quote, quote_plus
 
-#: Hiding anything shorter would mangle ordinary data.
+#: Matches the name of a header or parameter that probably holds a secret.
+SECRET_NAME = re.compile("(?i)auth|cookie|credential|jwt|key|passw|secret|session|token")
+#: Hiding a shorter secret would mangle ordinary data.
 _SHORTEST_HIDDEN = 6
 _current: ContextVar[Redactor] = ContextVar("redactor")
 
 
 class Redactor:
-    """Hides some secrets. It never changes, so one caller's cannot reach another."""
+    """Hides secrets in text. It is immutable, so one caller's secrets never reach another's."""
 
     def __init__(self, spellings: Iterable[str] = ()) -> None:
         self._spellings = sorted(spellings, key=len, reverse=True)
 
     def with_secrets(self, *secrets: str) -> Redactor:
-        """Add each spelling in which an API may echo them, and what follows `Bot ` or `user:`."""
+        """Return a redactor that also hides these secrets, in each spelling that an API may echo.
+
+        The part that follows a prefix such as `Bot ` or `user:` is hidden by itself too.
+        """
         spellings = set(self._spellings)
         for secret in secrets:
             for text in {secret.rstrip(":"), secret.rpartition(" ")[2], secret.partition(":")[2]}:
@@ -32,8 +37,7 @@ class Redactor:
         return Redactor(spellings)
 
     def with_headers(self, headers: Mapping[str, str]) -> Redactor:
-        names = (name for name in headers if re.search("auth|cookie|key|secret|token", name))
-        return self.with_secrets(*(headers[name] for name in names))
+        return self.with_secrets(*(headers[name] for name in headers if SECRET_NAME.search(name)))
 
     def hide(self, text: str) -> str:
         for spelling in self._spellings:
@@ -41,7 +45,7 @@ class Redactor:
         return text
 
     def hide_in_logs(self) -> None:
-        """Hide the secrets in what httpx logs for this task, which is URLs and headers."""
+        """Hide the secrets in the URLs and headers that httpx logs for the current asyncio task."""
         _current.set(self)
 
 
@@ -56,5 +60,5 @@ for _name in ("httpx", "httpcore.http11", "httpcore.http2"):
 
 
 def as_basic(secret: str) -> str:
-    """Encode `user:password` for the scheme Basic. A key alone is the user's name."""
+    """Encode `user:password` for Basic authentication. A secret with no colon is the user name."""
     return base64.b64encode((secret if ":" in secret else f"{secret}:").encode()).decode()

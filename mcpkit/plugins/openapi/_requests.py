@@ -1,4 +1,4 @@
-"""From a call's arguments to the HTTP request. An argument stays a value, wherever it is put."""
+"""Writing the HTTP request for a call, so that no argument can change its structure."""
 
 import json
 import re
@@ -19,17 +19,17 @@ from mcpkit.plugins.openapi._redacting import as_basic
 from mcpkit.plugins.openapi._routes import Routes
 from mcpkit.plugins.openapi._styles import escaped, inline, pairs
 
-OWN_HEADERS = {"accept": "*/*", "user-agent": f"mcpkit/{__version__}"}
-#: A document may list these as parameters, but they are not a caller's to set.
-_OUR_HEADERS = {
+DEFAULT_HEADERS = {"accept": "*/*", "user-agent": f"mcpkit/{__version__}"}
+#: Headers that a caller may not set, even if the document lists them as parameters.
+_RESERVED_HEADERS = {
     *("accept", "authorization", "connection", "content-length", "content-type", "cookie"),
     *("host", "proxy-authorization", "transfer-encoding", "upgrade"),
 }
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-#: What a cookie cannot hold as it is. Some parsers begin the next one after a space or a comma.
-_NO_COOKIE = re.compile(r"[^ -~]|;|^ | $|[ ,][^ ,]*=")
-#: Under `allowReserved`. The other reserved characters would end the value or change it.
+#: Matches text that a cookie cannot hold. Some parsers start a new cookie at a space or comma.
+_INVALID_IN_COOKIE = re.compile(r"[^ -~]|;|^ | $|[ ,][^ ,]*=")
+#: The escape for `allowReserved`. Other reserved characters would end the value or change it.
 _keeping_reserved = partial(quote, safe=":/?@!$'()*,[]")
 _PATH_CHARACTERS = "/%:@!$&'()*+,;="
 
@@ -54,14 +54,16 @@ class Writer:
     def __init__(
         self, routes: Routes, base_url: str | None, headers: JSON, credentials: Credentials
     ) -> None:
-        self._routes, self._base_url, self._headers = routes, base_url, headers
-        self._credentials = credentials
+        self._routes, self._base_url, self._credentials = routes, base_url, credentials
+        #: The operator's credentials among the headers. No call carries them.
+        self.withheld = {name for name in headers if credentials.is_operators("header", name)}
+        self._headers = {name: headers[name] for name in headers if name not in self.withheld}
         credentials.redactor = credentials.redactor.with_headers(headers)
         self._bases: dict[str, httpx.URL] = {}
 
     def is_fixed(self, place: str, name: str) -> bool:
-        is_ours = name.lower() in _OUR_HEADERS or name.lower() in self._headers
-        return (place == "header" and is_ours) or self._credentials.fills(place, name)
+        is_reserved = name.lower() in {*_RESERVED_HEADERS, *self._headers, *self.withheld}
+        return (place == "header" and is_reserved) or self._credentials.fills(place, name)
 
     def base_of(self, operation: Operation) -> httpx.URL:
         text = self._base_url or operation.server
@@ -69,7 +71,13 @@ class Writer:
             if not WHOLE_URL.match(text.strip()):
                 problem = "it must be" if self._base_url else "the document has no server that is"
                 raise DefinitionError(f"base_url: {problem} a whole URL, such as https://HOST/v1")
-            base = self._bases[text] = httpx.URL(text.strip())
+            base = httpx.URL(text.strip())
+            for name in filter(partial(self._credentials.is_operators, "query"), base.params):
+                raise DefinitionError(
+                    f"base_url: every caller would share its {name!r}; "
+                    "remove that, since the function in credentials gives each their own account"
+                )
+            self._bases[text] = base
             login = f"{base.username}:{base.password}"
             self._credentials.redactor = self._credentials.redactor.with_secrets(login)
         return self._bases[text]
@@ -77,13 +85,13 @@ class Writer:
     def write(
         self, operation: Operation, arguments: Arguments, account: Credentials, given: JSON
     ) -> httpx.Request:
-        """Write the request, or raise `ValueError` for what cannot be sent as it was given."""
+        """Write the request, or raise `ValueError` if an argument cannot be sent as given."""
         values = [(arguments.by_name[n], v) for n, v in given.items() if n in arguments.by_name]
         for argument in arguments.fixed:
             if secret := account.for_parameter(argument.name):
                 values.append((argument, secret))
-        in_path, headers = {}, {**OWN_HEADERS, "accept": _accept(operation)}
-        if not account.takes_authorization():
+        in_path, headers = {}, {**DEFAULT_HEADERS, "accept": _accept(operation)}
+        if not (account.function or account.takes_authorization()):
             headers |= login_in(self.base_of(operation))
         listed: dict[str, list[tuple[str, str]]] = {"query": [], "cookie": []}
         for argument, value in values:
@@ -101,7 +109,7 @@ class Writer:
         for place, name, secret in account.for_operation(operation, fixed):
             if place == "header":
                 headers[name] = secret
-            else:  # a cookie's value is the API's own text, and goes back as it came
+            else:  # a cookie is not escaped, since the API expects the text that it set
                 listed[place].append((name, escaped(secret) if place == "query" else secret))
         if cookies := [f"{name}={text}" for name, text in listed["cookie"]]:
             headers["cookie"] = "; ".join(filter(None, [headers.get("cookie"), *cookies]))
@@ -121,9 +129,9 @@ class Writer:
         escape = _keeping_reserved if is_true(encoding.get("allowReserved")) else escaped
         found = pairs(argument.name, value, encoding, escape if place == "query" else str)
         for key, text in found if place == "cookie" else ():
-            if _NO_COOKIE.search(text) or re.search("[^!-~]|[;,=]", key):
+            if _INVALID_IN_COOKIE.search(text) or re.search("[^!-~]|[;,=]", key):
                 raise ValueError(f"{argument.name}: no cookie holds that; give it as it was set")
-        # An exploded object's keys become parameters of their own.
+        # An exploded object's keys become parameters, so they must not have another's name.
         taken = {other.name for other in arguments.by_name.values() if other.place == place}
         taken.update(self.base_of(operation).params, re.findall("[?&]([^=&#]+)", operation.path))
         for key in {key for key, _ in found} - {argument.name}:
@@ -134,7 +142,7 @@ class Writer:
     def _body(
         self, arguments: Arguments, given: JSON, values: list[tuple[Argument, Any]]
     ) -> list[Any]:
-        """List the body's value, or nothing if none is to be sent."""
+        """Return a list with the body's value, or an empty list if no body is to be sent."""
         fields = {argument.name: value for argument, value in values if argument.place == "field"}
         for name in [name for name in given if name not in arguments.by_name]:
             if name in arguments.field_names:

@@ -1,4 +1,4 @@
-"""From the API's response to what the model reads."""
+"""Turning the API's response into the result that the model reads."""
 
 import html
 import json
@@ -15,7 +15,8 @@ from mcpkit.plugins.openapi._redacting import Redactor
 from mcpkit.plugins.openapi._schemas import shortened
 
 _MAX_ERROR = 2000
-#: With their first bytes. Stores often mislabel an image, and a model's API refuses a wrong label.
+#: The first bytes of each image type. APIs often mislabel an image, and a model's provider refuses
+#: a wrong label.
 _IMAGES = {
     "image/png": rb"\x89PNG\r\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -23,13 +24,17 @@ _IMAGES = {
     "image/webp": rb"(?s)RIFF....WEBP",
 }
 _TEXT = re.compile(r"text/|.*(json|xml|yaml|javascript)")
-#: The headers that say where more is, or where what was made is, or when to come back.
-_TELLING = re.compile(
+#: Matches the headers that the model needs: about pages, a new resource's URL, or when to retry.
+_USEFUL_HEADER = re.compile(
     r"link|(?:operation-)?location|retry-after|content-range|(?!.*(?:limit|page-?speed)).*"
     r"(?:page|paging|pagination|cursor|total|continuation|has-?more|\bnext\b).*"
 )
 _STRING_OR_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|\s+')
-_LOGIN = re.compile(r"(?i)(?<![a-z])((log|sign)[-_]?[io]n|sso|saml|o?auth(orize)?)(?![a-z])")
+_LOGIN_PAGE = re.compile(
+    r"(?i)(?<![a-z])((log|sign)[-_]?[io]n|sessions?/new|sso|saml|o?auth(orize)?)(?![a-z])"
+)
+#: The path of an operation that is itself the login or logout, and so may lead to a login page.
+_LOGS_IN_OR_OUT = re.compile(r"(?i)[^{]*/(log|sign)[-_]?(in|on|out|off)(\.\w+)?/?")
 _DOUBT = (
     "It was redirected, perhaps to a login, and may not have acted. Check before you repeat it."
 )
@@ -50,10 +55,12 @@ def result_of(
     text = text and redactor.hide(text)
     notes = redactor.hide("\n".join(_notes_on(response, arguments)))
     doubt = _DOUBT if _is_in_doubt(operation, response, media_type) else ""
-    # A write's redirect that is not in doubt is its result.
-    fine = (304,) if operation.only_reads else (302, 303) if "location" in response.headers else ()
-    if doubt or not (response.is_success or response.status_code in fine):
-        message = _words_of(text or "") if media_type == "text/html" else text
+    # A write's redirect counts as success, unless it leaves the outcome in doubt.
+    accepted = (
+        (304,) if operation.only_reads else (302, 303) if "location" in response.headers else ()
+    )
+    if doubt or not (response.is_success or response.status_code in accepted):
+        message = _visible_text(text or "") if media_type == "text/html" else text
         said = ": ".join(filter(None, [status.strip(), shortened(message, _MAX_ERROR)]))
         return Result("\n".join(filter(None, [said, notes, doubt])), is_error=True)
     first: str | Content = text or status.strip()
@@ -69,9 +76,8 @@ def _is_in_doubt(operation: Operation, response: httpx.Response, media_type: str
     """Tell whether a write was redirected in a way that does not show whether it was done."""
     if operation.only_reads or not (response.history or response.has_redirect_location):
         return False
-    first = (response.history or [response])[0]
-    last = response.headers["location"] if response.has_redirect_location else response.url.path
-    if _LOGIN.search(last.partition("?")[0]) and not _LOGIN.search(first.url.path):
+    redirects = [each for each in (*response.history, response) if each.has_redirect_location]
+    if any(map(_leads_to_login, redirects)) and not _LOGS_IN_OR_OUT.fullmatch(operation.path):
         return True
     if response.has_redirect_location:
         return str(response.status_code) not in (operation.fields.get("responses") or ())
@@ -79,8 +85,20 @@ def _is_in_doubt(operation: Operation, response: httpx.Response, media_type: str
     return was_lost or (response.is_success and media_type == "text/html")
 
 
+def _leads_to_login(redirect: httpx.Response) -> bool:
+    """Tell whether a redirect leads to a login page.
+
+    What both URLs begin with does not count, so `/auth/users` may lead to `/auth/users/7`.
+    """
+    urls = redirect.url, redirect.url.join(redirect.headers["location"])
+    source, target = (f"{url.host}{url.path}".rstrip("/").split("/") for url in urls)
+    while source and len(target) > 1 and source[0] == target[0]:
+        del source[0], target[0]
+    return target != source and bool(_LOGIN_PAGE.search("/".join(target)))
+
+
 def _text_of(response: httpx.Response, body: bytes, media_type: str) -> str | None:
-    """Decode the body, or give None if it is no text. JSON goes on one line, with every digit."""
+    """Decode the body, or give None if it is not text. JSON loses its spaces, but no digits."""
     if body and (media_type in _IMAGES or media_type.startswith("audio/")):
         return None
     is_text = not body or response.is_error or _TEXT.match(media_type.replace("openxml", ""))
@@ -99,12 +117,12 @@ def _text_of(response: httpx.Response, body: bytes, media_type: str) -> str | No
 
 
 def _unescaped(found: re.Match[str]) -> str:
-    """Undo a string's escapes: a model reads 한글 better than six characters for each letter."""
+    """Drop whitespace, or unescape a JSON string: a model reads 한글 better than its escapes."""
     string = found[1] or ""
     return json.dumps(json.loads(string), ensure_ascii=False) if "\\" in string else string
 
 
-def _words_of(page: str) -> str:
+def _visible_text(page: str) -> str:
     shown = re.sub(r"(?is)<(script|style)\b.*?(</\1>|$)|<[^<>]*>", " ", page[:100_000])
     return " ".join(html.unescape(shown).split())
 
@@ -123,23 +141,23 @@ def _attachment(
 
 
 def _notes_on(response: httpx.Response, arguments: Arguments) -> list[str]:
-    wants_all = response.request.method in ("HEAD", "OPTIONS")  # they have nothing else to give
+    wants_all = response.request.method in ("HEAD", "OPTIONS")  # these have only headers to show
     notes = [
         f"{name.title()}: {value}"
         for name, value in response.headers.items()
-        if _TELLING.fullmatch(name) or (wants_all and name != "set-cookie")
+        if _USEFUL_HEADER.fullmatch(name) or (wants_all and name != "set-cookie")
     ]
     with suppress(KeyError, httpx.InvalidURL):
-        if changes := _changes(response.url, response.links["next"]["url"], arguments):
+        if changes := _arguments_for_link(response.url, response.links["next"]["url"], arguments):
             notes.append(f"For the next page, repeat this call with {changes}.")
     return notes
 
 
-def _changes(url: httpx.URL, link: str, arguments: Arguments) -> str:
-    """Name the arguments that a link stands for, since a model cannot follow it."""
-    onward, changes = url.join(link).params, []
+def _arguments_for_link(url: httpx.URL, link: str, arguments: Arguments) -> str:
+    """Translate a link to the next page into arguments, since a model cannot follow a link."""
+    linked, changes = url.join(link).params, []
     for name, argument in arguments.by_name.items():
-        values = onward.get_list(argument.name) if argument.place == "query" else []
+        values = linked.get_list(argument.name) if argument.place == "query" else []
         if values and values != url.params.get_list(argument.name):
             shown = json.dumps(values, ensure_ascii=False) if len(values) > 1 else values[0]
             changes.append(f"{name}={shown}")

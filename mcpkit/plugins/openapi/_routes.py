@@ -1,4 +1,4 @@
-"""Whether a path, with its arguments filled in, still leads to its own operation.
+"""Checking that a path, with its arguments filled in, still leads to its own operation.
 
 Escaping is not enough: servers and proxies unescape a path before they route it, and the id `all`
 in `/users/{id}` needs no escape to become `/users/all`.
@@ -15,13 +15,13 @@ from mcpkit.plugins.openapi._operations import PLACEHOLDER, Operation
 
 
 class Routes:
-    """Those of every operation, served or not."""
+    """The paths of all the API's operations, including those that are not served as tools."""
 
     def __init__(self, operations: list[Operation], app: App | None) -> None:
         self._operations, self._app = operations, app
 
     def check(self, operation: Operation, path: str, in_path: dict[str, str]) -> None:
-        """Raise `ValueError` if it leads elsewhere. The path and its arguments are escaped."""
+        """Raise `ValueError` if `path` leads elsewhere. It and `in_path` are escaped already."""
         for name, text in in_path.items():
             if not text or re.search(r"(^|[/\\])\.\.?([/\\;]|$)", unquote(text)):
                 raise ValueError(f"{name}: it is part of the path, so it cannot be empty, . or ..")
@@ -39,17 +39,17 @@ class Routes:
                 return True
         own = _fixed_lengths(_steps_of(operation))
         as_sent = [unquote(step) for step in path.strip("/").split("/")]
-        if any(_fixed_lengths(steps) > own for steps in self._rivals(operation, as_sent)):
+        if any(_fixed_lengths(steps) > own for steps in self._other_matches(operation, as_sent)):
             return True
         unescaped = re.split("/+", unquote(path).strip("/"))
-        return has_slash and bool(self._rivals(operation, unescaped))
+        return has_slash and bool(self._other_matches(operation, unescaped))
 
-    def _rivals(self, operation: Operation, steps: list[str]) -> list[list[str]]:
-        """List the steps of each other operation's path that these fit."""
+    def _other_matches(self, operation: Operation, steps: list[str]) -> list[list[str]]:
+        """Find the other operations whose paths match `steps`, and list the steps of each."""
         return [
             theirs
             for other, theirs in self._by_method_and_length.get((operation.method, len(steps)), ())
-            if other is not operation and all(map(_may_be, theirs, steps))
+            if other is not operation and all(map(_matches_step, theirs, steps))
         ]
 
     @cached_property
@@ -66,12 +66,13 @@ def _steps_of(operation: Operation) -> list[str]:
 
 
 def _fixed_lengths(steps: list[str]) -> list[int]:
-    """Count each step's fixed text. Of two routes, a router takes the one that first has more.
+    """Count the fixed letters and digits in each step of a path.
 
-    Signs do not count, or `{ref}.{format}` would take `v1.0` from `{ref}`.
+    Of two routes, a router takes the one with more at the first step where they differ. Punctuation
+    does not count, or `{ref}.{format}` would take `v1.0` from `{ref}`.
     """
     return [sum(map(str.isalnum, PLACEHOLDER.sub("", step))) for step in steps]
 
 
-def _may_be(template: str, step: str) -> bool:
+def _matches_step(template: str, step: str) -> bool:
     return fnmatchcase(step.lower(), PLACEHOLDER.sub("*", glob.escape(template.lower())))

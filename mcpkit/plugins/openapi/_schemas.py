@@ -1,7 +1,7 @@
-"""A document's schemas in mcpkit's style: no references, and cut off at a given depth.
+"""Converting a document's schemas to mcpkit's style: no references, and a limited depth.
 
-What lies deeper stays open, so a cut schema admits all that the whole one does. Each part is
-converted once for each depth and then shared, so recursion and large documents cost little.
+Anything deeper is left unconstrained, so a cut schema admits all that the whole one does. Each part
+is converted once for each depth and then shared, so recursion and large documents cost little.
 """
 
 import json
@@ -32,9 +32,9 @@ FILE: JSON = {
 NULL = {"type": "null"}
 
 _MAX_INNER_DESCRIPTION = 200
-#: At the last level, a longer enum is cut like anything else.
+#: At the deepest level, an enum with more choices than this is left out.
 _MAX_LAST_CHOICES = 30
-#: A value that leads to more than this is not worth building, and could grow without end.
+#: A larger schema is converted with less depth, since it could otherwise grow without end.
 _MAX_BYTES = 20_000
 
 
@@ -72,7 +72,8 @@ class Schemas(Shapes):
         flat = self.flat(schema)
         key = id(flat), depth, use
         if key not in self._converted:
-            self._converted[key] = Converted({}, 2, False)  # for an alternative that is itself
+            # A placeholder ends the recursion if a union is among its own alternatives.
+            self._converted[key] = Converted({}, 2, False)
             converted, is_cut = self._convert(flat, depth, use)
             if (size := size_of(converted)) > _MAX_BYTES and depth:
                 self._converted[key] = self.convert(flat, depth - 1, use).as_final()
@@ -145,7 +146,7 @@ class Schemas(Shapes):
 
 
 def _distinct(options: list[JSON]) -> list[JSON]:
-    """Join alternatives that differ only in their `enum`."""
+    """Drop repeated alternatives, and join neighbours that differ only in their `enum`."""
     kept: list[JSON] = []
     for option in options:
         if kept and "enum" in option and {**option, "enum": kept[-1].get("enum")} == kept[-1]:

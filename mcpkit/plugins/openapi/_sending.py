@@ -1,4 +1,4 @@
-"""One exchange with the API: bounded in time and size, never repeated, and wary of redirects."""
+"""Sending one request: limited in time and size, never retried, and careful with redirects."""
 
 import asyncio
 import re
@@ -16,15 +16,15 @@ from mcpkit.plugins.openapi._document import warn
 from mcpkit.plugins.openapi._redacting import Redactor
 
 _MAX_REDIRECTS = 5
-#: As many as httpx has connections. Its own queue is gone through whole at every event.
+#: The size of httpx's pool. More requests wait here, as httpx scans its own queue at every event.
 _MAX_AT_ONCE = 100
 _NEVER_SENT = (httpx.ConnectError, httpx.ProxyError)
-_FOR_ANY_HOST = ("accept", "user-agent")
-_OF_THE_BODY = ("content-length", "content-type", "transfer-encoding")
+_HARMLESS_HEADERS = ("accept", "user-agent")
+_BODY_HEADERS = ("content-length", "content-type", "transfer-encoding")
 
 
 class Sender:
-    """The connections to one API, which all callers share. So it keeps no cookies."""
+    """The connections to one API. All callers share them, so no cookies are kept."""
 
     def __init__(self, timeout: float, max_bytes: int, app: App | None = None) -> None:
         self._timeout, self._max_bytes, self._app = timeout, max_bytes, app
@@ -42,7 +42,7 @@ class Sender:
     def _new_client(self, proxy: str | None) -> httpx.AsyncClient:
         app = self._app
         client = httpx.AsyncClient(
-            # With a transport, httpx reads no proxy variables. It would fail on some common ones.
+            # Given a transport, httpx ignores the proxy variables. It fails on some common ones.
             transport=httpx.ASGITransport(app) if app else httpx.AsyncHTTPTransport(proxy=proxy),
             auth=httpx.Auth(),  # or a user and password in a URL would replace the token
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
@@ -63,7 +63,8 @@ class Sender:
                 self._clients[kind] = self._new_client(
                     proxy if "://" in proxy else f"http://{proxy}"
                 )
-            except (ImportError, ValueError, httpx.InvalidURL):  # its text may hold a password
+            # The error is not shown, since its text may hold the proxy's password.
+            except (ImportError, ValueError, httpx.InvalidURL):
                 problem = f"{kind.upper()}_PROXY must be an HTTP proxy, or socks5 with httpx[socks]"
                 warn(problem)
                 raise httpx.ProxyError(problem) from None
@@ -72,7 +73,10 @@ class Sender:
     async def send(
         self, request: httpx.Request, redactor: Redactor, only_reads: bool, advice: str
     ) -> tuple[httpx.Response, bytes]:
-        """Give the response and its body, or raise `ToolError`. `advice` is for one too large."""
+        """Send a request, and return the response with its body, or raise `ToolError`.
+
+        `advice` ends the error's message if the response to a read is too large.
+        """
         doubt = "" if only_reads else " It may have acted, so check before you call again."
         redactor.hide_in_logs()
         try:
@@ -96,15 +100,16 @@ class Sender:
             while True:
                 response = await self._client_for(request.url).send(request, stream=True)
                 async with aclosing(response):
-                    onward = len(history) < _MAX_REDIRECTS and self._onward(response, redactor)
-                    if not onward:
+                    redirected = len(history) < _MAX_REDIRECTS and self._follow(response, redactor)
+                    if not redirected:
                         response.history = history
                         return response, await self._read(response)
                 history.append(response)
-                request = onward
+                request = redirected
 
     async def _read(self, response: httpx.Response) -> bytes:
-        # A chunk is unpacked whole before it is counted. One gzip grows it 1,000 times at most.
+        # A chunk is decompressed before it is counted, so allow only one layer of gzip or deflate,
+        # which grows it 1,000 times at most.
         packing = response.headers.get("content-encoding", "")
         if re.findall("gzip|deflate|br|zstd", packing.lower()) not in ([], ["gzip"], ["deflate"]):
             raise httpx.DecodingError(f"a response packed as {packing} cannot be bounded")
@@ -115,7 +120,7 @@ class Sender:
             body += chunk
         return bytes(body)
 
-    def _onward(self, response: httpx.Response, redactor: Redactor) -> httpx.Request | None:
+    def _follow(self, response: httpx.Response, redactor: Redactor) -> httpx.Request | None:
         """Write the request that a redirect asks for, if that is safe to send."""
         if not response.has_redirect_location:
             return None
@@ -124,14 +129,15 @@ class Sender:
         is_read = request.method in ("GET", "HEAD")
         if is_same_origin(url, request.url):
             headers = request.headers.copy()
-            if is_read or status in (307, 308):  # these two say that nothing was done
+            # A write may be repeated after 307 or 308, which say that nothing was done.
+            if is_read or status in (307, 308):
                 return httpx.Request(request.method, url, headers=headers, content=request.content)
-            for name in _OF_THE_BODY:
+            for name in _BODY_HEADERS:
                 headers.pop(name, None)
             return httpx.Request("GET", url, headers=headers) if status == 303 else None
         if self._app or not is_read or redactor.hide(str(url)) != str(url):
             return None
-        kept = {name: request.headers[name] for name in _FOR_ANY_HOST}
+        kept = {name: request.headers[name] for name in _HARMLESS_HEADERS}
         return httpx.Request(request.method, url, headers=kept)
 
 

@@ -1,14 +1,14 @@
-"""What a document's schema says at its top, once its references and its parts are put together."""
+"""Reading the top level of a document's schema, with its `$ref` and `allOf` merged in."""
 
 from typing import Any, Literal
 
 from mcpkit.plugins.openapi._document import JSON, Document, Unreadable, is_true, warn
 
-#: Where a value goes. Only JSON has a null, and only multipart has files. `either` has both.
+#: How a value is sent. Only `json` can hold a null, only `multipart` a file, and `either` both.
 Use = Literal["text", "json", "multipart", "either", "result"]
 
 _ANYTHING: JSON = {}
-#: What a union may say once for all its alternatives.
+#: The keywords that a union may state once for all its alternatives.
 _INHERITED = {"type", "enum", "items", "default", "minimum", "maximum", "minLength", "maxLength"}
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
 _TYPE_OF = {str: "string", bool: "boolean", int: "integer"}
@@ -30,7 +30,7 @@ def required_in(schema: JSON) -> list[str]:
 
 
 def types_of(schema: JSON) -> list[str]:
-    """List the types that it names or implies. The list is empty if it may be anything."""
+    """List the types that a schema names or implies. An empty list means any type."""
     said = schema.get("type", [])
     names = [str(name).lower() for name in (said if isinstance(said, list) else [said])]
     if known := [name for name in names if name in _TYPES]:
@@ -47,7 +47,7 @@ def types_of(schema: JSON) -> list[str]:
 
 
 def is_null(schema: JSON) -> bool:
-    """Tell whether it admits null and nothing else."""
+    """Tell whether a schema admits null and nothing else."""
     is_typed_so = schema.get("type") in ("null", ["null"]) or schema == {"type": None}
     return is_typed_so or schema.get("enum") == [None] or schema.get("const", "") is None
 
@@ -61,7 +61,10 @@ def admits_null(schema: JSON) -> bool:
 
 
 class Shapes:
-    """Reads the schemas of one document. The caches go by identity, so they keep their keys."""
+    """Reads the schemas of one document.
+
+    The caches are keyed by `id`, so each entry also holds its schema, to keep that id from reuse.
+    """
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -70,11 +73,12 @@ class Shapes:
         self._reported: set[str] = set()
 
     def flat(self, schema: Any) -> JSON:
-        """Merge its `$ref` and its `allOf` into a schema."""
+        """Return a schema with its `$ref` and its `allOf` merged in."""
         if not isinstance(schema, dict):
             schema = _ANYTHING
         if id(schema) not in self._flat:
-            self._flat[id(schema)] = schema, _ANYTHING  # for one that includes itself
+            # A placeholder ends the recursion if the schema includes itself.
+            self._flat[id(schema)] = schema, _ANYTHING
             self._flat[id(schema)] = schema, self._merge(schema)
         return self._flat[id(schema)][1]
 
@@ -99,7 +103,10 @@ class Shapes:
             return None
 
     def fields_of(self, schema: JSON, use: Use) -> tuple[dict[str, JSON], list[str]]:
-        """Give an object's properties that travel this way, and which of them are required."""
+        """Give an object's properties, and the names of the required ones.
+
+        A request leaves out those that are `readOnly`, and a result those that are `writeOnly`.
+        """
         properties = schema.get("properties")
         other_way = "writeOnly" if use == "result" else "readOnly"
         fields = {
@@ -111,7 +118,7 @@ class Shapes:
         return fields, [name for name in dict.fromkeys(listed) if name in fields]
 
     def description_of(self, schema: JSON) -> str:
-        """Give its own, or else an alternative's. Numbered choices are named after it."""
+        """Give a schema's description, or an alternative's, and the titles of numeric choices."""
         branches = [self.flat(branch) for branch in branches_of(schema)]
         choices = [branch for branch in branches if "const" in branch]
         texts = [each.get("description") for each in (schema, *branches) if "const" not in each]
@@ -120,7 +127,7 @@ class Shapes:
         return f"{text} {', '.join(names)}".strip()
 
     def alternatives(self, schema: JSON) -> list[JSON]:
-        """List the alternatives, each with what its union says of all of them."""
+        """List a union's alternatives, each with the keywords that it inherits from the union."""
         if id(listed := branches_of(schema)) not in self._alternatives:
             common = {key: schema[key] for key in schema.keys() & _INHERITED}
             flats = [self.flat(branch) for branch in listed]
@@ -143,10 +150,12 @@ def _merged(parts: list[JSON]) -> JSON:
             properties[name] = {"allOf": [properties[name], field]} if name in properties else field
     unions = {id(branches) for branches in map(branches_of, parts) if branches}
     if len(unions) > 1:
-        merged["unevaluatedProperties"] = True  # for the fields of the union that has lost
+        # Only the last union is kept, so admit the fields of the others as unlisted ones.
+        merged["unevaluatedProperties"] = True
     is_closed = merged.get("additionalProperties") is False
     if is_closed and sum("properties" in part for part in parts) > 1:
-        del merged["additionalProperties"]  # authors close each part and mean the whole
+        # Authors forbid extra fields in each part, but mean that for the whole.
+        del merged["additionalProperties"]
     if properties:
         merged["properties"] = properties
     return {**merged, "required": [name for part in parts for name in required_in(part)]}

@@ -1,4 +1,4 @@
-"""Writing a value in each of OpenAPI's styles. Only the style's own delimiters are left bare."""
+"""Writing a value in each of OpenAPI's styles. Only a style's own delimiters stay unescaped."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ def as_text(value: Any) -> str:
 
 
 def pairs(name: str, value: Any, encoding: JSON, escape: Escape) -> list[tuple[str, str]]:
-    """Write for a query, a cookie or a form. The values are escaped, and the names not yet."""
+    """Write a value as pairs for a query, a cookie or a form. Only the values are escaped."""
     _refuse_empty(name, value)
     style = encoding.get("style", "form")
     explodes = style in ("form", "cookie")
@@ -40,7 +40,7 @@ def pairs(name: str, value: Any, encoding: JSON, escape: Escape) -> list[tuple[s
 
 
 def inline(name: str, value: Any, encoding: JSON, escape: Escape) -> str:
-    """Write for a path or a header."""
+    """Write a value as one string, for a path or a header."""
     _refuse_empty(name, value)
     style, explodes = encoding.get("style", "simple"), is_true(encoding.get("explode"))
     equals = "=" if explodes else None
@@ -53,7 +53,7 @@ def inline(name: str, value: Any, encoding: JSON, escape: Escape) -> str:
 
 
 def _refuse_empty(name: str, value: Any) -> Any:
-    """Pass a value on, unless it would vanish and turn "delete these" into "delete all"."""
+    """Return a value, but refuse an empty one: it would turn "delete these" into "delete all"."""
     if value in ([], {}):
         raise ValueError(
             f"{name}: an empty list or object cannot be sent here. "
@@ -75,7 +75,10 @@ def _joined(value: Any, delimiter: str, equals: str | None, escape: Escape) -> s
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Write brackets. The specification has one level; deeper ones are as Stripe and Rails read."""
+    """Flatten a value into pairs with keys such as `a[b]`, for the style `deepObject`.
+
+    The specification defines one level. Deeper ones are written as Stripe and Rails read them.
+    """
     _refuse_empty(name, value)
     if not isinstance(value, (dict, list)):
         yield name, value

@@ -1,16 +1,16 @@
-"""What Swagger 2.0 says differently from OpenAPI 3."""
+"""Translating Swagger 2.0 into the terms of OpenAPI 3."""
 
 from urllib.parse import urlsplit
 
 from mcpkit.plugins.openapi._document import JSON, Document, is_true
 
 FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
-#: The style for each `collectionFormat`. The last is one that OpenAPI 3 has dropped.
+#: The style for each `collectionFormat`. OpenAPI 3 has no `tabDelimited`, so that name is ours.
 _STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 
 
 def as_openapi_3(parameters: list[JSON], consumes: list[str]) -> tuple[list[JSON], JSON]:
-    """Give the parameters, and the request body that some of them stand for."""
+    """Split Swagger's parameters into OpenAPI 3's parameters and request body."""
     kept = [_with_schema(p) for p in parameters if p["in"] not in ("body", "formData")]
     if fields := {p["name"]: p for p in parameters if p["in"] == "formData"}:
         has_file = any(field.get("type") == "file" for field in fields.values())

@@ -17,9 +17,9 @@ from mcpkit.plugins.openapi._results import result_of
 from mcpkit.plugins.openapi._schemas import Schemas, shortened, without_patterns
 from mcpkit.plugins.openapi._sending import Sender
 
-#: Some versions of Claude Code cut a description at 2,048.
+#: Some versions of Claude Code cut a description at 2,048 characters.
 _MAX_DESCRIPTION = 2000
-#: A POST may do anything, which is what clients assume where nothing is said.
+#: The annotations by method. POST needs none, as clients assume that a tool may do anything.
 _HINTS = {
     "PUT": {"destructive": True, "idempotent": True},
     "DELETE": {"destructive": True, "idempotent": True},
@@ -38,7 +38,7 @@ class Tools:
     has_output_schemas: bool
 
     def add(self, server: Server, operations: dict[str, Operation], tried: set[str]) -> None:
-        """Add a tool for each operation that is not among those `tried` before."""
+        """Add a tool for each operation that is not in `tried`, and then record it there."""
         if not operations:
             raise DefinitionError("'only' and 'exclude' leave no operation")
         new = {name: op for name, op in operations.items() if str(op) not in tried}
@@ -74,7 +74,7 @@ class Tools:
         async def call(**given: Any) -> Result:
             return await call_as(self.credentials, given)
 
-        # An API may well have an argument called `ctx`.
+        # The context has an unusual name, since an API may have an argument called `ctx`.
         async def call_as_caller(mcpkit_context: Context, **given: Any) -> Result:
             return await call_as(await self.credentials.of_caller(mcpkit_context.request), given)
 

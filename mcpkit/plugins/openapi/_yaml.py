@@ -1,6 +1,6 @@
-"""YAML as OpenAPI means it, in version 1.2: a date, `no` and `12:30` are text, and so is every key.
+"""Reading YAML 1.2, as OpenAPI asks: a date, `no` and `12:30` are text, and so is every key.
 
-PyYAML reads version 1.1, where they are a `date`, False and 750.
+PyYAML reads version 1.1, where those three are a `date`, False and 750.
 """
 
 import re
@@ -20,7 +20,7 @@ _PLAIN_SCALARS = {
 
 
 class _WrittenFloat(float):
-    """It remembers its spelling, for where a schema says that `1.10` is a string."""
+    """A float that remembers its spelling, in case a schema says that `1.10` is a string."""
 
     spelling: str
 

@@ -1,20 +1,20 @@
-"""Three tools in place of a catalogue that is larger than hosts take.
+"""Three tools that stand in for a catalogue that is larger than hosts accept.
 
-They are no components, so a filter that picks tools by name or tag cannot lose them. The outermost
-middleware turns a call into the direct one. For a search it ranks the tools, and asks `tools/list`
-for a page of just the best: so filters and middleware decide what the caller finds.
+They are not registered as components, so a filter that picks tools by name or tag cannot hide them.
+The outermost middleware turns a call through them into a direct call. For a search it ranks the
+tools, and asks `tools/list` for a page of just the best ones, so that filters and middleware decide
+what the caller finds.
 """
 
 from __future__ import annotations
 
-import asyncio
 import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from mcpkit import CallNext, DefinitionError, Request, Server, ToolError
-from mcpkit.plugins._shared import JSON
+from mcpkit.plugins._shared import JSON, run_in_own_thread
 from mcpkit.plugins.search._definitions import (
     CALL,
     CALL_READ_ONLY,
@@ -27,7 +27,7 @@ from mcpkit.plugins.search._index import Index
 
 __all__ = ["setup"]
 
-_OURS = (SEARCH, CALL_READ_ONLY, CALL)
+_OWN_NAMES = (SEARCH, CALL_READ_ONLY, CALL)
 _CLASH = "the server and the plugin search both have a tool {!r}; rename the server's"
 #: Keys that hosts add to the arguments of every call.
 _FROM_GEMINI_CLI = "wait_for_previous"
@@ -41,20 +41,20 @@ def setup(server: Server, keep: str | Sequence[str] = ()) -> None:
         keep: Names of tools that stay in the list too. As text, with commas between them.
     """
     names = keep.replace(",", " ").split() if isinstance(keep, str) else keep
-    search = _Search(server, {*names, "read_more"})  # which the notes of `budget` name
+    search = _Search(server, {*names, "read_more"})  # the notes of `budget` refer to it
     server.middleware(search.around, methods=["tools/list", "tools/call"], outermost=True)
 
     @server.lifespan
     def refuse_a_name_clash() -> None:
-        for name in filter(server.find_tool, _OURS):
+        for name in filter(server.find_tool, _OWN_NAMES):
             raise DefinitionError(_CLASH.format(name))
 
 
 class _Search:
-    """All other middleware, filters and scopes come after it, and see only lists and real calls."""
+    """The outermost middleware. Other middleware, filters and scopes see only lists and calls."""
 
     def __init__(self, server: Server, keep: set[str]) -> None:
-        self._server, self._keep, self._index = server, keep - set(_OURS), Index()
+        self._server, self._keep, self._index = server, keep - set(_OWN_NAMES), Index()
         #: The names of the tools that middleware has added to a whole list, and to an empty page.
         self._added_to_list: set[str] = set()
         self._added_to_empty: set[str] = set()
@@ -63,9 +63,10 @@ class _Search:
     async def around(self, request: Request, call_next: CallNext) -> JSON:
         if request.method == "tools/list":
             return self._shorten(await self._whole_list(request, call_next))
-        if (name := request.params.get("name")) not in _OURS:
+        if (name := request.params.get("name")) not in _OWN_NAMES:
             return await call_next(request)
-        if name in self._added_to_list or self._server.find_tool(name):  # it came after the start
+        # A tool with one of our names may have been added after the start.
+        if name in self._added_to_list or self._server.find_tool(name):
             raise ToolError(_CLASH.format(name))
         arguments = request.params.get("arguments") or {}
         if not isinstance(arguments, dict):
@@ -77,7 +78,7 @@ class _Search:
     def _shorten(self, listed: JSON) -> JSON:
         tools = _for_the_model(listed).values()
         ours = definitions(len(tools))[: 2 if all(map(_is_read_only, tools)) else 3]
-        # A host shows a view, and lets a view call, only for a tool that it has been told of.
+        # A tool with a view stays listed, or a host would neither show the view nor let it call.
         kept = [t for t in listed["tools"] if t["name"] in self._keep or "ui" in t.get("_meta", ())]
         return {**listed, "tools": ours + kept}
 
@@ -90,10 +91,11 @@ class _Search:
             raise ToolError(f"Invalid arguments for {SEARCH}:\nlimit: expected 1 to {MAX_LIMIT}")
         added = await self._added_tools(request, call_next)
         own = {each.name: each for each in self._server.components() if each.kind == "tool"}
-        ranked = await asyncio.to_thread(self._index.rank, query, own | added)
+        ranked = await run_in_own_thread(self._index.rank, query, own | added)
         tools: list[JSON] = []
         size = limit = int(limit)
-        while ranked and len(tools) < limit:  # the next best replace those that are hidden
+        # If some of the best matches are hidden from this caller, go on to the next best.
+        while ranked and len(tools) < limit:
             best, ranked, size = tuple(ranked[:size]), ranked[size:], 2 * size
             shown = added | _for_the_model(await _list(request, call_next, cursor=best))
             tools += [shown[name] for name in best if name in shown]
@@ -105,12 +107,12 @@ class _Search:
         self, request: Request, call_next: CallNext, arguments: JSON, only_reading: bool
     ) -> JSON:
         name, inner = arguments.get("name"), _read_as_json(arguments.get("arguments") or {})
-        # Dropping these would run the tool with its defaults in their place.
+        # Refuse keys beside `arguments`. Ignoring them would run the tool with its defaults.
         beside = arguments.keys() - {"name", "arguments", _FROM_GEMINI_CLI}
         beside -= _FROM_N8N if "toolCallId" in beside else set()
         if type(name) is not str or type(inner) is not dict or beside:
             raise ToolError("Give the tool's `name`, and its `arguments` as one object.")
-        # The caller's own list decides, as other plugins may hide or mark a tool there.
+        # Look the tool up in the caller's own list, where other plugins may hide or mark it.
         shown = _for_the_model(await _list(request, call_next, cursor=(name,)))
         tool = shown.get(name) or (await self._added_tools(request, call_next)).get(name)
         if tool is None:
@@ -121,7 +123,10 @@ class _Search:
         return await call_next(request)
 
     async def _added_tools(self, request: Request, call_next: CallNext) -> dict[str, JSON]:
-        """Find what middleware adds for this caller: on an empty page, if that shows all of it."""
+        """Find the tools that middleware adds to this caller's list.
+
+        An empty page is enough, unless middleware has added a tool only to the whole list.
+        """
         added = self._added_in(await _list(request, call_next, cursor=()))
         self._added_to_empty.update(added)
         if self._has_seen_list and self._added_to_list <= self._added_to_empty:
@@ -146,7 +151,7 @@ class _Search:
 
 
 async def _list(request: Request, call_next: CallNext, **page: object) -> JSON:
-    """Send this request down the chain as a `tools/list`, and then restore it."""
+    """Send this request down the middleware chain as a `tools/list`, and then restore it."""
     method, params = request.method, request.params
     meta = {key: params[key] for key in params.keys() & {"_meta"}}
     request.method, request.params = "tools/list", {**meta, **page}
@@ -172,5 +177,5 @@ def _is_read_only(tool: JSON) -> bool:
 def _read_as_json(value: Any) -> Any:
     """Parse a string, since models and some hosts send a number or an object inside one."""
     with suppress(TypeError, ValueError, RecursionError):
-        return json.loads(value, parse_constant=int)  # which refuses NaN and Infinity
+        return json.loads(value, parse_constant=int)  # `int` refuses NaN and Infinity
     return value

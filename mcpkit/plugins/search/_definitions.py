@@ -1,4 +1,4 @@
-"""The three tools, as the model reads them."""
+"""The definitions of the plugin's three tools, as the model reads them."""
 
 from __future__ import annotations
 

@@ -88,7 +88,7 @@ def setup(
     """
     if find_spec("huey") is None:
         raise DefinitionError("this needs the extra 'tasks': pip install huey redis")
-    _count_of(workers)  # so that a mistake shows now
+    _worker_count(workers)  # so that a bad MCPKIT_TASKS_WORKERS is reported now
     if workers < 0 or not ttl > 0 or not lease > 0:
         raise DefinitionError("workers must be 0 or more, and ttl and lease above 0")
     from mcpkit.plugins.tasks._methods import Methods
@@ -103,11 +103,14 @@ def setup(
 
     @server.lifespan
     def run_workers() -> object:
-        return Workers(server, stores.current(), _count_of(workers)).lifespan()
+        return Workers(server, stores.current(), _worker_count(workers)).lifespan()
 
 
-def _count_of(workers: int) -> int:
-    """Let the variable override the option. A command that only looks sets it after `setup`."""
+def _worker_count(workers: int) -> int:
+    """Give the number of workers: MCPKIT_TASKS_WORKERS if it is set, or else the option.
+
+    It is read again at the start, since a command that only inspects sets it after `setup`.
+    """
     text = os.environ.get("MCPKIT_TASKS_WORKERS", "").strip()
     if text and not text.isdecimal():
         raise DefinitionError(f"MCPKIT_TASKS_WORKERS: expected 0 or more, not {text!r}")

@@ -1,6 +1,6 @@
 """JSON records and a queue in Huey's storage, which is a SQLite file or Redis.
 
-Huey's own serializer is not used. It is pickle, by which whoever can write to the store could
+Huey's own serializer is not used. It is pickle, which would let anyone who can write to the store
 run code.
 """
 
@@ -26,17 +26,17 @@ T = TypeVar("T")
 
 FORMAT = 1
 #: How long an operation waits for a SQLite file that is locked.
-PATIENCE_SECONDS = 15.0
+LOCK_TIMEOUT_SECONDS = 15.0
 _RETRY_SECONDS = 0.001
 
 logger = logging.getLogger("mcpkit")
 
 
 class NewerFormat(Exception):
-    """A record that a later release wrote."""
+    """Raised for a record that a later release of mcpkit wrote."""
 
 
-#: What reading a damaged or foreign record raises.
+#: The errors that reading a damaged or foreign record raises.
 UNREADABLE = (NewerFormat, ValueError, KeyError, TypeError, AttributeError)
 
 
@@ -66,7 +66,7 @@ class Backend:
         self._location, self._name = location, name
         self._storages: dict[Namespace, Any] = {}
         #: Held by the one thread that writes to a SQLite file, or waits for its lock.
-        self._turn = threading.Lock()
+        self._write_lock = threading.Lock()
         self._pool: Any = None
         #: The errors that mean the store is down.
         self.faults: tuple[type[Exception], ...] = (OSError, sqlite3.Error)
@@ -76,7 +76,7 @@ class Backend:
             import redis
 
             self.faults += (redis.RedisError,)
-            # A thread uses one connection at a time, so the threads are the limit.
+            # The pool needs no limit, since each thread uses one connection at a time.
             self._pool = redis.ConnectionPool.from_url(
                 location, socket_timeout=5, socket_connect_timeout=2, max_connections=2**31
             )
@@ -89,7 +89,7 @@ class Backend:
         return bool(self._read(namespace, lambda storage: storage.has_data_for_key(key)))
 
     def items(self, namespace: Namespace) -> dict[str, bytes]:
-        """Not yet decoded, so that one bad record does not hide the others."""
+        """Give all records undecoded, so that one bad record does not hide the others."""
         return dict(self._read(namespace, lambda storage: storage.result_items()))
 
     def put(self, namespace: Namespace, key: str, record: JSON) -> None:
@@ -104,10 +104,13 @@ class Backend:
         record: JSON,
         *,
         if_empty: bool = False,
-        patience: float = PATIENCE_SECONDS,
+        timeout: float = LOCK_TIMEOUT_SECONDS,
     ) -> JSON | None:
-        """Store a record with `at`, the time at which it got in. None if the key was taken."""
-        head = _encode(record).removesuffix(b"}")  # once, since a result may be large
+        """Store a record with the time of the write as `at`, and return it.
+
+        With `if_empty`, store nothing and return None if the key is taken.
+        """
+        head = _encode(record).removesuffix(b"}")  # encoded once, as a result may be large
 
         def attempt(storage: Any) -> JSON | None:
             now = time.time()
@@ -119,7 +122,7 @@ class Backend:
             self.wrote_at = time.time()
             return {**record, "at": now}
 
-        return self._write(namespace, attempt, patience)
+        return self._write(namespace, attempt, timeout)
 
     def delete(self, namespace: Namespace, key: str) -> None:
         self._write(namespace, lambda storage: storage.delete_data(key))
@@ -128,37 +131,40 @@ class Backend:
         self._write("tasks", lambda storage: storage.enqueue(_encode({"run": id})))
 
     def dequeue(self) -> str | None:
-        """The next id, if there is one. Redis waits up to a second for it."""
+        """Take the next id from the queue, if there is one. Redis waits up to a second for it."""
         return _id_in(self._write("tasks", lambda storage: storage.dequeue()))
 
     def enqueued(self) -> set[str | None]:
         return set(map(_id_in, self._read("tasks", lambda storage: storage.enqueued_items())))
 
     def _read(self, namespace: Namespace, operation: Callable[[Any], T]) -> T:
-        """It takes no turn: a SQLite file can be read while a writer has it locked."""
+        """Run a read without the write lock, since SQLite can be read while a writer works."""
         if namespace not in self._storages:
             return self._write(namespace, operation)
-        return self._retry(namespace, operation, time.monotonic() + PATIENCE_SECONDS)
+        return self._retry(namespace, operation, time.monotonic() + LOCK_TIMEOUT_SECONDS)
 
     def _write(
         self,
         namespace: Namespace,
         operation: Callable[[Any], T],
-        patience: float = PATIENCE_SECONDS,
+        timeout: float = LOCK_TIMEOUT_SECONDS,
     ) -> T:
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         if self._pool:
             return self._retry(namespace, operation, deadline)
-        if not self._turn.acquire(timeout=patience):
+        if not self._write_lock.acquire(timeout=timeout):
             self.failed_at = time.time()
             raise sqlite3.OperationalError("database is locked")
         try:
             return self._retry(namespace, operation, deadline)
         finally:
-            self._turn.release()
+            self._write_lock.release()
 
     def _retry(self, namespace: Namespace, operation: Callable[[Any], T], deadline: float) -> T:
-        """SQLite's own waiting looks so seldom that a busy writer keeps it out for seconds."""
+        """Run an operation, and retry it until the deadline while SQLite is locked.
+
+        SQLite's own busy timeout polls so seldom that a busy writer keeps others out for seconds.
+        """
         while True:
             began = time.thread_time()
             try:
@@ -168,7 +174,7 @@ class Backend:
                 if not is_locked or time.monotonic() >= deadline:
                     self.failed_at = time.time()
                     raise
-            # Longer after a costly attempt, so that waiting leaves the processor to the tools.
+            # Sleep longer after a costly attempt, to leave the processor to the tools.
             time.sleep(_RETRY_SECONDS + 4 * (time.thread_time() - began))
 
     def _storage(self, namespace: Namespace) -> Any:

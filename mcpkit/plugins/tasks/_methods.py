@@ -1,4 +1,4 @@
-"""The extension on the wire: making a task of a call, and `tasks/get`, `update` and `cancel`."""
+"""The extension's handlers: making a task of a call, and `tasks/get`, `update` and `cancel`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ EXTENSION = "io.modelcontextprotocol/tasks"
 _INVALID_REQUEST = -32600
 _MISSING_CAPABILITY = -32021
 _POLL_INTERVAL_MS = 500
-#: In `request.state`: the params of the call that made the task.
+#: The key in `request.state` for the params of the call that made the task.
 _CALL = "mcpkit.plugins.tasks"
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 _WAITS_FOR_ENTRY = (
@@ -67,25 +67,29 @@ class Methods:
             record["scopes"] = sorted(Principal("", tool.options.get("scopes", ())).scopes)
         if not request.is_remote and not self._stores.named:  # a named store is shared on purpose
             record["entry"] = self._stores.entry.digest
-        with self._reachable() as store:
+        with self._open_store() as store:
             task = store.create(record, request.params.get("inputResponses", {}))
             return {"resultType": "task", **self._describe(store, task)}
 
     def tool_name(self, request: Request) -> str | None:
-        """Only for the task's owner, since a refusal for want of scopes shows that it exists."""
+        """Give the name of a task's tool, but only to the task's owner.
+
+        The server checks that tool's scopes, and its refusal would show others that the task
+        exists.
+        """
         _require_extension(request)
-        with self._reachable() as store:
+        with self._open_store() as store:
             record = store.read_request(request.params.get("taskId"))
         return record["name"] if record and _is_owner(request, record) else None
 
     def get(self, request: Request) -> JSON:
-        with self._reachable() as store:
-            task = store.recovered(self._find(store, request))
+        with self._open_store() as store:
+            task = store.recover(self._find(store, request))
             request.state[_CALL] = {key: task.request[key] for key in ("name", "arguments")}
             return self._describe(store, task)
 
     def update(self, request: Request) -> JSON:
-        with self._reachable() as store:
+        with self._open_store() as store:
             task, given = self._find(store, request), request.params.get("inputResponses")
             if not isinstance(given, dict):
                 raise ProtocolError(INVALID_PARAMS, "inputResponses must be an object")
@@ -103,19 +107,22 @@ class Methods:
         return {}
 
     def cancel(self, request: Request) -> JSON:
-        with self._reachable() as store:
+        with self._open_store() as store:
             task = self._find(store, request)
             while task.status not in FINAL:
                 task = store.advance(task, "cancelled") or self._find(store, request)
         return {}
 
     def _find(self, store: Store, request: Request) -> Task:
-        """If its tool is there for this caller, the server has checked the scopes already."""
+        """Find the caller's task, or raise as if it did not exist.
+
+        If the caller can see its tool, the server has checked the scopes already.
+        """
         task = store.read(request.params.get("taskId"))
         if task and _is_owner(request, task.request):
             if request.component:
                 return task
-            if not find_tool(self._server, task.request["name"]):  # gone, and not just hidden
+            if not find_tool(self._server, task.request["name"]):  # removed, not just hidden
                 _require_stored_scopes(request, task.request)
                 return task
         raise ProtocolError(INVALID_PARAMS, "No such task; it may have expired")
@@ -141,10 +148,10 @@ class Methods:
         return {field: value for field, value in described.items() if value is not None}
 
     @contextmanager
-    def _reachable(self) -> Iterator[Store]:
+    def _open_store(self) -> Iterator[Store]:
         store = self._stores.current()
         try:
-            with store.place_for_request():
+            with store.request_slot():
                 yield store
         except NewerFormat as error:
             raise ProtocolError(INTERNAL_ERROR, str(error)) from None
@@ -168,7 +175,7 @@ def _run_before(ctx: Context, function: Callable[..., Any], _definition: JSON) -
 
 
 async def _review_result(request: Request, call_next: CallNext) -> JSON:
-    """Show a task's result to the middleware on `tools/call`, which has only seen it being made."""
+    """Pass a task's result through the middleware on `tools/call`, which has not yet seen it."""
     task = await call_next(request)
     if "result" in task and _CALL in request.state:
         reviewed = await request.review(request.state[_CALL], task["result"])
@@ -177,7 +184,7 @@ async def _review_result(request: Request, call_next: CallNext) -> JSON:
 
 
 async def _guard_subscriptions(request: Request, call_next: CallNext) -> JSON:
-    """Task notifications are never sent, but asking for them still needs the extension."""
+    """Refuse a subscription to tasks without the extension, although no update is ever sent."""
     wanted = request.params.get("notifications")
     if isinstance(wanted, dict) and "taskIds" in wanted:
         _require_extension(request)
@@ -190,7 +197,10 @@ def _is_owner(request: Request, record: JSON) -> bool:
 
 
 def _require_stored_scopes(request: Request, record: JSON) -> None:
-    """If the tool's scopes were not stored, they were at most those of the task's maker."""
+    """Check the caller against the stored scopes of a tool that has been removed.
+
+    If the record has none, use those of the task's creator, which included the tool's.
+    """
     principal = request.principal
     if principal is None and not request.is_remote:
         return
@@ -201,7 +211,7 @@ def _require_stored_scopes(request: Request, record: JSON) -> None:
 
 
 def _takes_tasks(request: Request) -> bool:
-    """The extension exists only for requests that carry their own revision."""
+    """Tell whether the client has the extension. Only a stateless client (2026-07-28) can."""
     extensions = request.client.capabilities.get("extensions")
     return _VERSION_KEY in request.meta and isinstance(extensions, dict) and EXTENSION in extensions
 

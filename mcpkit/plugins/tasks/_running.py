@@ -1,4 +1,4 @@
-"""One run of a task: claiming it, staying with it, and storing what came of it."""
+"""Running one task: claiming it, monitoring it, and storing its outcome."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from mcpkit.plugins._shared import JSON
 from mcpkit.plugins.tasks._backend import logger
 from mcpkit.plugins.tasks._store import INTERNAL_ERROR, INVALID_PARAMS, Store, Task
 
-_LOOK_EVERY_SECONDS = 0.25
-#: So many times in a row the store may refuse an outcome while it takes a beat.
+_POLL_SECONDS = 0.25
+#: A task fails once the store has refused its outcome this often in a row, yet took heartbeats.
 _MAX_REFUSALS = 3
 
-#: For a task's function: the set that has a token while it runs.
-_at_work: ContextVar[set[object] | None] = ContextVar("at_work", default=None)
+#: In a task's context, a set that holds a token while the task's function runs.
+_running_tokens: ContextVar[set[object] | None] = ContextVar("at_work", default=None)
 
 
 def hold_worker() -> Iterator[None]:
-    """Keep a task's worker taken until its function returns, which a cancelled one may not do."""
-    if (tokens := _at_work.get()) is None:
+    """Keep a task's worker busy until its function returns, even if the task was cancelled."""
+    if (tokens := _running_tokens.get()) is None:
         return (yield)
-    _at_work.set(None)  # what the function submits is no part of it
+    _running_tokens.set(None)  # requests that the function submits are not part of the task
     try:
         tokens.add(object())
         yield
@@ -46,52 +46,55 @@ def run_task(server: Server, store: Store, id: str, stopping: threading.Event) -
         return
     name = queued.request["name"]
     if not server.find_tool(name) and find_tool(server, name):
-        return  # as under --read-only. It stays queued, for a process that serves its tool.
+        # A flag such as --read-only hides the tool, so leave the task to a process that serves it.
+        return
     if stopping.is_set():
         store.backend.enqueue(id)
     elif task := store.advance(queued, "running", lease=store.lease):
-        store.attended.add(id)
-        _at_work.set(at_work := set[object]())
+        store.running_here.add(id)
+        _running_tokens.set(tokens := set[object]())
         try:
-            TaskMonitor(server, store, task, stopping).attend()
+            TaskMonitor(server, store, task, stopping).run()
         finally:
-            store.attended.discard(id)
-            while at_work and not stopping.is_set():
-                stopping.wait(_LOOK_EVERY_SECONDS)
+            store.running_here.discard(id)
+            while tokens and not stopping.is_set():
+                stopping.wait(_POLL_SECONDS)
 
 
 class TaskMonitor:
-    """Stays with a running task: passes on its progress, and looks out for a cancellation."""
+    """Watches a running task: stores its progress and heartbeats, and notices a cancellation."""
 
     def __init__(self, server: Server, store: Store, task: Task, stopping: threading.Event) -> None:
         self._server, self._store, self._task, self._stopping = server, store, task, stopping
 
-    def attend(self) -> None:
+    def run(self) -> None:
         store, task = self._store, self._task
-        if self._stopping.is_set():  # it came while the claim waited for the store
+        if self._stopping.is_set():  # the shutdown began while the claim waited for the store
             store.advance(task, "queued")
             return
         reports: deque[str | None] = deque([None], maxlen=1)
         future = self._submit(reports.append)
-        told, beat_at = None, time.time()
-        while not wait([future], min(_LOOK_EVERY_SECONDS, store.lease / 4)).done:
+        stored_report, beat_at = None, time.time()
+        while not wait([future], min(_POLL_SECONDS, store.lease / 4)).done:
             with suppress(*store.faults):  # the work goes on while the store is down
                 if task.request["expires"] <= time.time() or store.latest(task) is not task:
                     future.cancel()
                     return
                 if self._stopping.is_set() and future.cancel():
-                    store.give_up(task)
+                    store.requeue_or_fail(task)
                     return
-                if (report := reports[0]) != told or time.time() - beat_at > store.lease / 4:
+                if (
+                    report := reports[0]
+                ) != stored_report or time.time() - beat_at > store.lease / 4:
                     store.beat(task, report)
-                    told, beat_at = report, time.time()
+                    stored_report, beat_at = report, time.time()
         if self._stopping.is_set() and (future.cancelled() or future.exception()):
-            store.give_up(task)  # the shutdown has cut it off
+            store.requeue_or_fail(task)  # the shutdown has cut it off
         else:
-            self._deliver(future, told)
+            self._store_with_retries(future, stored_report)
 
     def _submit(self, on_progress: Callable[[str], object]) -> Future[JSON]:
-        def hear(notification: JSON) -> None:
+        def on_notification(notification: JSON) -> None:
             if notification["method"] == "notifications/progress":
                 params = notification["params"]
                 count = "/".join(
@@ -111,17 +114,20 @@ class TaskMonitor:
             "tools/call",
             params,
             principal=principal,
-            on_notification=hear,
-            # The field is optional. Without it, only a principal tells where the caller was.
+            on_notification=on_notification,
+            # `is_remote` is optional in a record. Without it, a principal implies a remote caller.
             is_remote=request.get("is_remote", True if principal else None),
         )
 
-    def _deliver(self, future: Future[JSON], message: str | None) -> None:
-        """Wait out an outage. But if the store takes a beat, it is the outcome that it refuses."""
+    def _store_with_retries(self, future: Future[JSON], message: str | None) -> None:
+        """Store the outcome, retrying through an outage.
+
+        If the store takes a heartbeat but not the outcome, it is not down, and the task fails.
+        """
         store, task, refusals = self._store, self._task, 0
         while True:
             try:
-                return self._conclude(future)
+                return self._store_outcome(future)
             except Exception as error:
                 refusal = error
             try:
@@ -134,16 +140,16 @@ class TaskMonitor:
                     return
             except store.faults:
                 refusals = 0
-            if self._stopping.wait(_LOOK_EVERY_SECONDS):
+            if self._stopping.wait(_POLL_SECONDS):
                 return
 
-    def _conclude(self, future: Future[JSON]) -> None:
+    def _store_outcome(self, future: Future[JSON]) -> None:
         store, task = self._store, self._task
         name, rounds = task.request["name"], task.state["rounds"] + 1
         try:
             result = future.result()
         except ProtocolError as error:
-            # The server's own refusal would suggest other tools, even those that filters hide.
+            # The server's own error would suggest other tools, even those that filters hide.
             is_gone = error.code == INVALID_PARAMS and not find_tool(self._server, name)
             gone = ProtocolError(INVALID_PARAMS, f"Unknown tool {name!r}; it has been removed")
             store.fail(task, gone if is_gone else error)

@@ -24,7 +24,7 @@ from typing import Any
 
 from mcpkit import DefinitionError, ProtocolError, Server
 from mcpkit.plugins._shared import JSON
-from mcpkit.plugins.tasks._backend import PATIENCE_SECONDS, Backend, NewerFormat, is_redis
+from mcpkit.plugins.tasks._backend import LOCK_TIMEOUT_SECONDS, Backend, NewerFormat, is_redis
 from mcpkit.plugins.tasks._entry import Entry
 
 FINAL = ("completed", "failed", "cancelled")
@@ -32,11 +32,12 @@ MAX_RESTARTS = 3
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 
-#: So many requests use the store at once. The others wait only while it is getting on.
+#: At most this many requests use the store at once. Others wait, unless it has stalled.
 _MAX_REQUESTS = 16
 _STALLED_SECONDS = 2
-#: A store that keeps a verdict waiting for longer may be keeping the worker's beat waiting too.
-_VERDICT_PATIENCE_SECONDS = 0.25
+#: How long to wait for the store when declaring a worker dead. A store that is slower may be
+#: delaying that worker's heartbeat too.
+_RECOVERY_TIMEOUT_SECONDS = 0.25
 
 
 class Task:
@@ -57,42 +58,42 @@ class Store:
             raise DefinitionError("store is a redis://, rediss:// or unix:// URL, or a file's path")
         self.backend, self.ttl, self.lease = Backend(location, name), ttl, lease
         self._entry = entry
-        #: The queued tasks of this entry, since other entries drop them from the common queue.
+        #: This entry's queued tasks, since other entries drop them from the shared queue.
         self.own_queue: deque[str] = deque(maxlen=1000)
-        #: The tasks that this process runs, which are alive whatever their last beat says.
-        self.attended: set[str] = set()
+        #: The tasks that this process runs. They are alive, however old their last heartbeat is.
+        self.running_here: set[str] = set()
         #: The errors that mean the store cannot be used now.
         self.faults: tuple[type[Exception], ...] = (*self.backend.faults, NewerFormat)
-        self._places = threading.Semaphore(_MAX_REQUESTS)
+        self._slots = threading.Semaphore(_MAX_REQUESTS)
         self._full_since = 0.0
 
     @contextmanager
-    def place_for_request(self) -> Iterator[None]:
-        """Keeps a store that hangs from holding every thread and every pending request."""
-        while not self._places.acquire(timeout=0.02):
+    def request_slot(self) -> Iterator[None]:
+        """Limit the requests in the store, so that one that hangs cannot hold every thread."""
+        while not self._slots.acquire(timeout=0.02):
             since = self._full_since = self._full_since or time.time()
             if time.time() - max(since, self.backend.wrote_at) > _STALLED_SECONDS:
                 raise TimeoutError("it does not answer, or is locked")
         try:
             yield
-        except ProtocolError:  # such as an unknown id, which is an answer too
+        except ProtocolError:  # an error such as an unknown id shows that the store answers
             self._full_since = 0.0
             raise
         else:
             self._full_since = 0.0
         finally:
-            self._places.release()
+            self._slots.release()
 
     def create(self, request: JSON, answers: JSON) -> Task:
         backend, id, now = self.backend, secrets.token_hex(16), time.time()
         request = {**request, "id": id, "created": now, "expires": now + self.ttl}
         state = {"status": "queued", "at": now, "answers": answers, "restarts": 0, "rounds": 0}
-        # The indexes first: whatever a crash leaves behind, the sweeper then finds.
+        # Write the indexes first, so that the sweeper finds whatever a crash leaves behind.
         backend.put("expiries", id, {"expires": request["expires"]})
         backend.put("unfinished", id, {})
         backend.put("tasks", f"{id}:1", state)
         backend.put("tasks", id, request)
-        return self._follow_up(Task(request, 1, state))
+        return self._update_indexes(Task(request, 1, state))
 
     def read_request(self, id: object) -> JSON | None:
         if not isinstance(id, str) or not re.fullmatch("[0-9a-f]{32}", id):
@@ -112,20 +113,22 @@ class Store:
         return task
 
     def advance(
-        self, task: Task, status: str, patience: float = PATIENCE_SECONDS, **fields: Any
+        self, task: Task, status: str, timeout: float = LOCK_TIMEOUT_SECONDS, **fields: Any
     ) -> Task | None:
-        """Write the next state. None if somebody else wrote it first, or the task is over."""
+        """Write the next state. Return None if another writer was first, or the task is over."""
         if task.status in FINAL or task.request["expires"] <= time.time():
             return None
         carried = () if status in FINAL else ("answers", "restarts", "rounds")
         state = {**{key: task.state[key] for key in carried}, **fields, "status": status}
         written = self.backend.put_stamped(
-            "tasks", f"{task.id}:{task.number + 1}", state, if_empty=True, patience=patience
+            "tasks", f"{task.id}:{task.number + 1}", state, if_empty=True, timeout=timeout
         )
-        return self._follow_up(Task(task.request, task.number + 1, written)) if written else None
+        return (
+            self._update_indexes(Task(task.request, task.number + 1, written)) if written else None
+        )
 
-    def _follow_up(self, task: Task) -> Task:
-        """The state is written and stands. If this step fails, the sweeper makes it good."""
+    def _update_indexes(self, task: Task) -> Task:
+        """Queue or unlist a task after its new state. If this fails, the sweeper does it later."""
         with suppress(*self.faults):
             if task.status in FINAL:
                 self.backend.delete("unfinished", task.id)
@@ -143,18 +146,18 @@ class Store:
             self.own_queue.append(task.id)
         self.backend.enqueue(task.id)
 
-    def fail(self, task: Task, error: ProtocolError, patience: float = PATIENCE_SECONDS) -> None:
+    def fail(self, task: Task, error: ProtocolError, timeout: float = LOCK_TIMEOUT_SECONDS) -> None:
         data = {} if error.data is None else {"data": error.data}
         self.advance(
-            task, "failed", patience, error={"code": error.code, "message": error.message, **data}
+            task, "failed", timeout, error={"code": error.code, "message": error.message, **data}
         )
 
-    def give_up(self, task: Task, patience: float = PATIENCE_SECONDS) -> None:
+    def requeue_or_fail(self, task: Task, timeout: float = LOCK_TIMEOUT_SECONDS) -> None:
         if task.request["idempotent"] and task.state["restarts"] < MAX_RESTARTS:
-            self.advance(task, "queued", patience, restarts=task.state["restarts"] + 1)
+            self.advance(task, "queued", timeout, restarts=task.state["restarts"] + 1)
         else:
             reason = "The worker stopped while this task ran; part of its work may be done."
-            self.fail(task, ProtocolError(INTERNAL_ERROR, reason), patience)
+            self.fail(task, ProtocolError(INTERNAL_ERROR, reason), timeout)
 
     def beat(self, task: Task, message: str | None) -> None:
         beat = {"number": task.number, "message": message}
@@ -164,13 +167,14 @@ class Store:
         beat = self.backend.get("tasks", f"{task.id}:beat")
         return beat if beat and beat["number"] == task.number else task.state
 
-    def recovered(self, task: Task) -> Task:
-        """The task, after dealing with the death of its worker if that has happened.
+    def recover(self, task: Task) -> Task:
+        """Requeue or fail a task if its worker has died, and return its latest state.
 
-        Silence alone proves nothing, since the store may have been down. So whoever notices it
-        writes that down, which shows that the store works, and the worker has a while to answer.
+        A missing heartbeat alone proves nothing, since the store may have been down. So whoever
+        notices it first stores a note, which shows that the store works, and the worker then has a
+        while to answer.
         """
-        if task.status != "running" or task.id in self.attended:
+        if task.status != "running" or task.id in self.running_here:
             return task
         backend, lease, now = self.backend, task.state.get("lease", self.lease), time.time()
         heard = self.last_beat(task)["at"]
@@ -183,15 +187,15 @@ class Store:
                     "unfinished",
                     task.id,
                     {"silent_since": heard},
-                    patience=_VERDICT_PATIENCE_SECONDS,
+                    timeout=_RECOVERY_TIMEOUT_SECONDS,
                 )
             elif now - heard > lease and now - note["at"] > min(max(lease / 3, 1), 10):
-                self.give_up(task, _VERDICT_PATIENCE_SECONDS)
+                self.requeue_or_fail(task, _RECOVERY_TIMEOUT_SECONDS)
         return self.latest(task)
 
 
 class Stores:
-    """A server's store. Its default one is another file under the test client than elsewhere."""
+    """Chooses a server's store. Under the test client, the default store is a different file."""
 
     def __init__(self, server: Server, location: str | None, ttl: float, lease: float) -> None:
         self._server, self.entry = server, Entry()
@@ -203,7 +207,7 @@ class Stores:
         self._file = f"tasks-{readable}-{identity[:12]}.sqlite3"
 
     def current(self) -> Store:
-        """Give the one for the calling lifespan or request. This opens nothing."""
+        """Give the store for the calling lifespan or request, without opening it."""
         if self.named:
             return self.named
         path = str(self._server.data_folder() / self._file)

@@ -1,4 +1,4 @@
-"""This process's threads for tasks, from a server's start to its stop."""
+"""The threads that run this process's tasks, from the server's start to its stop."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from mcpkit.plugins.tasks._backend import UNREADABLE, Backend, decode, log_outag
 from mcpkit.plugins.tasks._running import run_task
 from mcpkit.plugins.tasks._store import FINAL, Store
 
-#: At most, whatever the lease: a process that exits can take a queue message with it.
+#: The longest pause between sweeps, whatever the lease: an exiting process can lose a message.
 _SWEEP_EVERY_SECONDS = 5
 _EXPIRE_EVERY_SECONDS = 60
-#: The pause after finding the queue empty grows from the first to the second.
+#: While the queue is empty, the pause between polls grows from the shortest to the longest.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.1
 _STOP_SECONDS = 1.5
-#: Deletion waits this long after expiry, so that no writer is still at work on the task.
+#: Deletion waits this long after expiry, so that nothing is still writing to the task.
 _GRACE_SECONDS = 2
 
 
@@ -35,7 +35,7 @@ class Workers:
         self._busy: set[object] = set()
 
     def lifespan(self) -> Iterator[None] | AsyncIterator[None]:
-        """The stop waits for the store, which it must not do by blocking an event loop."""
+        """Return a sync or async lifespan, so that waiting at the stop never blocks a loop."""
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -64,7 +64,7 @@ class Workers:
             _spawn(self._consume)
 
     def _stop(self) -> Iterator[float]:
-        """The pauses to make while running tasks are handed back to the store."""
+        """Signal the stop, and yield pauses to sleep for while running tasks are handed back."""
         self._stopping.set()
         self._free.release()  # so that the queue's reader wakes, and ends
         deadline = time.monotonic() + _STOP_SECONDS
@@ -123,7 +123,7 @@ def sweep_unfinished(store: Store) -> None:
             if task.status in FINAL:
                 backend.delete("unfinished", id)
             elif task.status != "queued":
-                store.recovered(task)
+                store.recover(task)
             elif store.may_run(task) and time.time() - task.state["at"] > 1:
                 store.enqueue(task)
 
@@ -147,5 +147,5 @@ def _delete(backend: Backend, id: str) -> None:
 
 
 def _spawn(job: Callable[..., None], *arguments: object) -> None:
-    run = copy_context().run  # by which `submit` knows the transport that started us
+    run = copy_context().run  # the context tells `submit` which transport started the server
     threading.Thread(target=run, args=(job, *arguments), name="mcpkit-tasks", daemon=True).start()

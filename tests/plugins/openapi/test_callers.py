@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -53,7 +54,7 @@ def test_each_caller_has_their_own_secret_and_it_is_hidden(api, caplog, function
     assert "HTTP Request" in caplog.text and "key-of" not in caplog.text
 
 
-def test_calls_that_overlap_keep_their_accounts_apart(api):
+def test_calls_that_overlap_keep_their_accounts_apart_and_do_not_queue(api):
     all_asked = threading.Barrier(3)
 
     def account(request):
@@ -61,6 +62,7 @@ def test_calls_that_overlap_keep_their_accounts_apart(api):
         return request.params["arguments"]["ctx"]
 
     async def call_all():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
         async with Client(serving(api, account)) as client:
             await asyncio.gather(*(client.call("op", ctx=name) for name in "abc"))
 
@@ -86,6 +88,39 @@ def test_without_a_usable_secret_nothing_is_sent(api, given, words):
 def test_there_is_no_shared_account_to_fall_back_on():
     with pytest.raises(DefinitionError, match="not both"):
         tools_of(document(), credentials=key_of, credentials_env="HOME")
+
+
+@pytest.mark.parametrize("name", ["Authorization", "Cookie", "X-Account", "Private-Token"])
+@pytest.mark.parametrize("security", [[{"login": []}], [{"other": []}], []])
+def test_the_operators_header_serves_only_the_fetch_of_the_document(api, name, security):
+    source = secured_by({"type": "apiKey", "in": "query", "name": "key"}, security=security)
+    other = {"type": "apiKey", "in": "header", "name": "X-Account"}
+    source["components"]["securitySchemes"]["other"] = other
+    api.reply(200, source)
+    options = {"credentials": lambda _: {"login": "bob"}, "headers": {name: "boss", "X-V": "2"}}
+    sent = api.request_for(f"{api.url}/api.json", **options)
+    assert api.sent[0].headers[name] == "boss"
+    assert name not in sent.headers and sent.headers["x-v"] == "2"
+
+
+def test_a_header_that_serves_nothing_is_named_in_the_log(api, caplog):
+    sent = api.request_for(IN_QUERY, credentials=lambda _: "bob", headers={"X-Key": "boss"})
+    assert "x-key" not in sent.headers and "'x-key' is not sent" in caplog.text
+
+
+def test_the_operators_login_in_a_url_is_not_sent_with_a_call(api):
+    url, options = api.url.replace("//", "//boss:password@"), {"credentials": lambda _: "bob"}
+    assert "authorization" not in api.request_for(IN_QUERY, base_url=url, **options).headers
+    api.reply(200, IN_QUERY)
+    sent = api.request_for(f"{url}/api.json", base_url=None, **options)
+    assert "authorization" in api.sent[-2].headers and "authorization" not in sent.headers
+
+
+@pytest.mark.parametrize("name", ["account", "access_token"])
+def test_the_operators_key_in_the_base_url_stops_the_start(api, name):
+    source = secured_by({"type": "apiKey", "in": "query", "name": "account"})
+    with pytest.raises(DefinitionError, match=f"base_url: .*'{name}'"):
+        tools_of(source, base_url=f"{api.url}?{name}=boss", credentials=key_of)
 
 
 def test_an_argument_cannot_stand_in_for_the_request(api):

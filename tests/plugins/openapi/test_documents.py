@@ -74,6 +74,7 @@ def test_json_as_windows_saves_it(tmp_path, encoding):
     [
         (document(root={"servers": [{"url": "../v2"}]}), "/v2/things"),
         (document(), "/things"),
+        (document(root={"servers": [{"url": "index.php/v1"}]}), "/docs/index.php/v1/things"),
         (swagger(root={"basePath": "/v1/"}), "/v1/things"),
         (document(servers=[{"url": "/{v}", "variables": {"v": {"default": 3}}}]), "/3/things"),
     ],
@@ -310,6 +311,19 @@ def test_the_first_server_that_names_a_host_is_taken(monkeypatch, root, url):
     server.use("openapi", document=(swagger if "swagger" in root else document)(root=root))
     with Client(server) as client:
         assert client.call("op").text == f"{url}/things"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1:9", "api.test", "localhost", "my_api:9", "[::1]:9"])
+def test_a_host_without_a_scheme_is_no_path_on_the_documents_host(monkeypatch, host):
+    async def answer(self, request):
+        if request.url.path == "/api.json":
+            return httpx.Response(200, json=document(root={"servers": [{"url": f"{host}/v1"}]}))
+        return httpx.Response(200, text=str(request.url))
+
+    monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", answer)
+    (server := Server("api")).use("openapi", document="http://docs.test/api.json")
+    with Client(server) as client:
+        assert client.call("op").text == f"https://{host}/v1/things"
 
 
 @pytest.mark.parametrize("url", ["v1.0", "/api.test", "Your URL here"])

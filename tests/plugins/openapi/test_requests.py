@@ -371,9 +371,15 @@ FILE = {"filename": "a.txt", "text": "t"}
 FILE_PART = "a.txt", "text/plain", b"t"
 
 
-def offering(content):
-    media = {kind: {"schema": schema} for kind, schema in content.items()}
-    return document(method="post", requestBody={"content": media, "required": True})
+def offering(content, method="post", **encoding):
+    media = {kind: {"schema": schema, "encoding": encoding} for kind, schema in content.items()}
+    return document(method=method, requestBody={"content": media, "required": True})
+
+
+def json_or_upload(schema, method="post", **encoding):
+    """A body that has the file `f` and the field `v`, both as JSON and as multipart."""
+    content = dict.fromkeys(["application/json", MULTIPART], record(f=BINARY, v=schema))
+    return offering(content, method, **encoding)
 
 
 @pytest.mark.parametrize("other", ["application/json", FORM])
@@ -432,3 +438,53 @@ def test_a_part_with_no_type_takes_a_file_or_any_other_value(api):
 def test_a_part_that_is_not_listed_takes_a_file(api):
     source = with_body({**record(a=STRING), "additionalProperties": BINARY}, MULTIPART)
     assert parts_of(api.request_for(source, {"more": FILE})) == [("more", *FILE_PART)]
+
+
+@pytest.mark.parametrize("value", [[1, 2], ["a"], [], [{"a": 1}, {"b": 2}], {"a": 1}])
+def test_an_untyped_list_or_object_is_one_field_of_json(api, value):
+    text = json.dumps(value, separators=(",", ":"))
+    for source in (json_or_upload(ANY), with_body(record(f=BINARY, v=ANY), MULTIPART)):
+        sent = api.request_for(source, {"f": FILE, "v": value})
+        assert parts_of(sent)[1:] == [("v", None, "application/json", text.encode())]
+    sent = api.request_for(with_body(record(v=ANY), FORM), {"v": value})
+    assert parse_qsl(sent.body.decode()) == [("v", text)]
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        (record(city=STRING), {"city": "Oslo"}),
+        ({"type": "array", "items": record(city=STRING)}, [{"city": "Oslo"}]),
+        ({"type": "array", "items": STRINGS}, [["a"]]),
+        ({"type": "array", "items": {**STRING, "nullable": True}}, ["a", None]),
+        ({"type": "array", "items": {}}, [1]),
+        (ANY, "12"),
+    ],
+)
+def test_a_value_that_an_upload_could_change_is_refused(api, schema, value):
+    given = {"f": FILE, "v": value}
+    assert "v: this value cannot" in api.refusal_of(json_or_upload(schema), given)
+    assert json.loads(api.request_for(json_or_upload(schema), {"v": value}).body) == {"v": value}
+    declared = json_or_upload(schema, v={"contentType": "application/json"})
+    assert len(parts_of(api.request_for(declared, given))) == 2
+
+
+def test_a_list_of_scalars_goes_beside_a_file(api):
+    sent = api.request_for(json_or_upload(STRINGS), {"f": FILE, "v": ["a", "b"]})
+    assert parts_of(sent)[1:] == [("v", None, None, b"a"), ("v", None, None, b"b")]
+
+
+@pytest.mark.parametrize("nullable", [False, True])
+def test_an_upload_does_not_leave_a_boolean_to_be_read_as_false(api, nullable):
+    flag = {"type": "boolean", "nullable": nullable}
+    assert "v: give true or false" in api.refusal_of(json_or_upload(flag), {"f": FILE})
+    source = json_or_upload({**flag, "default": True})
+    for given, written in [({}, b"true"), ({"v": False}, b"false")]:
+        sent = api.request_for(source, {"f": FILE, **given})
+        assert parts_of(sent)[1:] == [("v", None, None, written)]
+
+
+@pytest.mark.parametrize("default", [{}, {"default": True}])
+def test_a_patch_with_a_file_leaves_an_omitted_boolean_alone(api, default):
+    source = json_or_upload({"type": "boolean", **default}, "patch")
+    assert parts_of(api.request_for(source, {"f": FILE})) == [("f", *FILE_PART)]

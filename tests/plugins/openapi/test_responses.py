@@ -122,6 +122,34 @@ def test_a_redirect_that_the_document_promises_is_a_result(api, location, is_err
     assert result.get("isError", False) is is_error and location in text_of(result)
 
 
+@pytest.mark.parametrize("status", [302, 303])
+@pytest.mark.parametrize(
+    ("path", "location", "is_error"),
+    [
+        ("/auth/users", "/auth/login", True),
+        ("/auth/users", "/login", True),
+        ("/auth/users", "/auth/", True),
+        ("/settings/sso", "/login", True),
+        ("/login/rules", "/sign-in", True),
+        ("/things", "/session/new", True),
+        ("/auth/users", "/auth/users/7", False),
+        ("/settings/sso", "/settings/sso/", False),
+        ("/auth/login", "/oauth/authorize", False),
+        ("/users/sign_out/", "/users/sign_in", False),
+    ],
+)
+def test_only_a_login_or_logout_may_lead_to_a_login(api, status, path, location, is_error):
+    api.reply(status, location=location)
+    result = api.call(document(path=path, method="post", responses={"302": {}}))
+    assert result.get("isError", False) is is_error
+
+
+def test_a_login_on_the_way_is_noticed(api):
+    api.reply(303, location="/login")
+    api.reply(302, location="/home")
+    assert "may not have acted" in text_of(api.call(document(method="post")))
+
+
 def test_redirects_end(api):
     for _ in range(20):
         api.reply(302, location="/things")
