@@ -47,9 +47,10 @@ def main(argv: list[str] | None = None) -> int:
 def main_of(server: Server) -> None:
     """Run the command line for a program that has loaded its server and called `main`."""
     from mcpkit._cli.target import Command, Takeover
+    from mcpkit._server.modules import server_for
 
     def go_on(server: Server) -> object:
-        return command.carry_out([server])
+        return command.carry_out([server_for(server._namespace, server)])
 
     command = Command([])
     if sys.argv[1:] or _has_flags([]):

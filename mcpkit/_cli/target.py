@@ -80,8 +80,8 @@ class Command:
             if module and attribute:
                 home = module if targets.is_path(place) else sys.modules.get(place, module)
                 server = as_server(targets.attribute_of(home, attribute, place))
-            elif module:
-                server = server_for(vars(module), server)
+            else:
+                server = server_for(vars(module) if module else server._namespace, server)
             return self.start((*loaded, server))
 
         return Takeover(self, go_on).run_program(program, place)

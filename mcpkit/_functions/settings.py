@@ -60,7 +60,7 @@ class Setting(NamedTuple):
             with suppress(ValueError):
                 written = decode(text) if text.startswith("[") else _between_commas(text)
                 return [item.value_of(each) if type(each) is str else each for each in written]
-        return os.path.expanduser(text) if self.is_path else text
+        return os.path.abspath(os.path.expanduser(text)) if self.is_path else text
 
     @property
     def default_text(self) -> str:

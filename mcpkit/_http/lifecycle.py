@@ -60,7 +60,8 @@ class Lifecycle:
         except Exception as error:
             if not isinstance(error, DefinitionError):
                 announce("the server failed to start", error, ERROR)
-            await send({"type": "lifespan.startup.failed", "message": f"mcpkit: {error}"})
+            message = str(error) if runner.get() else f"mcpkit: {error}"  # our log has that prefix
+            await send({"type": "lifespan.startup.failed", "message": message})
             return
         await send({"type": "lifespan.startup.complete"})
         await receive()

@@ -32,12 +32,14 @@ if TYPE_CHECKING:
 Place = Literal["turn", "main", "parallel", "plugin", "loop"]
 Work = Callable[["Run"], Coroutine[Any, Any, Any]]
 
-#: Seconds from a cancellation until the function is interrupted; and until the interrupt no longer
-#: waits for a safe moment.
-SECONDS_TO_RETURN, SECONDS_TO_FINISH = 1.0, 30.0
-#: Seconds that a call waits for its turn before the log reports the delay; and that a function may
-#: keep other calls waiting while it waits for the answer to a question.
-SECONDS_UNTIL_NOTICE, SECONDS_TO_ANSWER = 5.0, 45.0
+#: Seconds from a cancellation until the function is interrupted.
+SECONDS_TO_RETURN = 1.0
+#: Seconds from a cancellation until the interrupt no longer waits for a safe moment.
+SECONDS_TO_FINISH = 30.0
+#: Seconds that a call waits for its turn before the log reports the delay.
+SECONDS_UNTIL_NOTICE = 5.0
+#: Seconds that a function may wait at a question while another call needs its thread.
+SECONDS_TO_ANSWER = 45.0
 MAX_NESTING = 32
 _TICK, _SLOW_TICK = 0.05, 0.5
 _NEVER = float("inf")

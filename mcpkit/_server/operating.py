@@ -120,8 +120,17 @@ def _set_up_logging(options: Namespace) -> None:
     """Apply the logging flags. Call this after the target's import, so its own set-up wins."""
     import logging
 
+    from mcpkit._base.secrets import hide_secrets
+
+    class WithoutSecrets(logging.Formatter):
+        """Hides secrets in libraries' lines too. At the level info, httpx logs each whole URL."""
+
+        def format(self, record: logging.LogRecord) -> str:
+            return hide_secrets(super().format(record))
+
     if options.log_level:
-        logging.basicConfig(format="%(name)s: %(message)s")
+        (handler := logging.StreamHandler()).setFormatter(WithoutSecrets("%(name)s: %(message)s"))
+        logging.basicConfig(handlers=[handler])
         for name in (None, LOGGER):
             logging.getLogger(name).setLevel(options.log_level.upper())
     if getattr(options, "access_log", False):

@@ -128,7 +128,9 @@ class Server:
         vars(settings).update({"page_size": None, **limits})
         self.name = name
         #: The file that defines this server, if any. It tells apart servers with the same name.
-        self.source = file_of(sys._getframe(2).f_globals)
+        self.source = file_of(namespace := sys._getframe(2).f_globals)
+        #: The globals of that file, whose marked functions a command serves too.
+        self._namespace = namespace
         config = SchemaConfig(explicit_null)
         self._service = Service(self, settings, config, Signer(secret), BUILT_IN)
         self._service.auth = auth

@@ -81,6 +81,7 @@ def seen_by_a_tool(cls, **options):
         ("ports", "80, 443", (80, 443)),
         ("folder", "~/a b", Path.home() / "a b"),
         ("folder", " ", None),
+        ("folder", "a", Path("a").absolute()),
         *(("roots", text, [Path.home() / "a"]) for text in ("~/a", '["~/a"]')),
         ("key", "12345", "12345"),
     ],
@@ -283,3 +284,21 @@ def test_the_shell_replaces_no_setting_that_the_entry_or_the_program_has(billing
 def test_a_bundle_takes_no_default_that_the_server_refuses(billing):
     done = billing("bundle", "--limit", "ten")
     assert done.returncode == 2 and "BILLING_LIMIT: expected an integer" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_marked_function_beside_the_server_is_served_and_a_librarys_line_has_no_secret(
+    billing, user
+):
+    more = """
+import logging, mcpkit
+
+@mcpkit.tool
+def fetch(config: Config) -> None:
+    logging.getLogger("library").info("GET /?key=%s", config.key)
+"""
+    write_module(
+        user.project, BILLING.replace("\nif __name__", f"{more}\nif __name__"), "billing.py"
+    )
+    done = billing("call", "fetch", "--log-level", "info", BILLING_KEY=KEY)
+    assert "library: GET /?key=***" in done.stderr
