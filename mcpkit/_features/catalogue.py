@@ -12,7 +12,6 @@ from mcpkit._base.errors import INVALID_PARAMS, DefinitionError, ProtocolError, 
 from mcpkit._base.json import JSON
 from mcpkit._base.log import log
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.uri_template import normalise
 from mcpkit._protocol.exchange import Exchange, exchange_of
 from mcpkit._protocol.request import Component, Request, Served
 from mcpkit._schema.problems import nearest, preview
@@ -288,6 +287,13 @@ class VisibleCatalogue:
             if last and cursor == _cursor_of(last) and self.has(last):
                 return int(last.position)
         raise ProtocolError(INVALID_PARAMS, "Invalid cursor; list again from the start")
+
+
+def normalise(uri: str, host: bool = True) -> str:
+    """Give a URI's normal spelling. A server without resources need not import the code for it."""
+    from mcpkit._features import uri_template
+
+    return uri_template.normalise(uri, host)
 
 
 def _cursor_of(component: BaseComponent) -> str:

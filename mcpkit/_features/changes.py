@@ -6,9 +6,8 @@ from collections.abc import Callable, Collection
 from functools import lru_cache
 
 from mcpkit._base.json import JSON
-from mcpkit._features.catalogue import VisibleCatalogue
+from mcpkit._features.catalogue import VisibleCatalogue, normalise
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.uri_template import normalise
 from mcpkit._protocol.jsonrpc import message_text
 
 LISTS = ("tools", "resources", "prompts")

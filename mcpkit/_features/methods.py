@@ -4,7 +4,6 @@ Most servers have only tools, so the code for resources and prompts is imported 
 """
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 from mcpkit._features import discovery, subscriptions, tools
@@ -12,7 +11,9 @@ from mcpkit._protocol.dispatch import Method
 
 
 def _handler(module: str, name: str) -> Callable[..., Any]:
-    return lambda *given: getattr(import_module(f"mcpkit._features.{module}"), name)(*given)
+    return lambda *given: getattr(__import__(f"mcpkit._features.{module}", fromlist=[name]), name)(
+        *given
+    )
 
 
 BUILT_IN = {

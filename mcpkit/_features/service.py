@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from mcpkit._base.errors import DefinitionError, MissingSettings
 from mcpkit._base.json import JSON, encode_readable
@@ -40,12 +40,11 @@ NEEDS_INTERCEPTOR = "__mcpkit_needs_interceptor__"
 WANTS_INTERCEPTOR = "__mcpkit_wants_interceptor__"
 
 
-class Hook(NamedTuple):
+class Hook:
     """An interceptor's function, which may answer in a tool's place, and that tool's definition."""
 
-    function: Function
-    definition: JSON
-    in_turn: bool
+    def __init__(self, function: Function, definition: JSON, in_turn: bool) -> None:
+        self.function, self.definition, self.in_turn = function, definition, in_turn
 
 
 class Parent(Protocol):

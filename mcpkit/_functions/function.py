@@ -15,7 +15,7 @@ from mcpkit._functions.context import Context
 from mcpkit._schema.codec import MISSING
 from mcpkit._schema.compiler import Compiler
 from mcpkit._schema.docstrings import split_docstring
-from mcpkit._schema.hints import Scope, peel_optional
+from mcpkit._schema.hints import Scope, is_built_in, peel_optional
 from mcpkit._schema.metadata import Confinement, FieldMetadata, is_field, refuse_injection
 from mcpkit._schema.records import Member
 from mcpkit._schema.signature import (
@@ -28,7 +28,6 @@ from mcpkit._schema.signature import (
     Signature,
 )
 
-_PLAIN_HINTS = (str, int, float, bool)
 C = TypeVar("C", bound=type)
 
 
@@ -198,7 +197,7 @@ class Function:
         # A provider would get the marker itself as its argument.
         if parameter.default is not EMPTY and chain:
             refuse_injection([parameter.default])
-        if parameter.annotation in _PLAIN_HINTS:
+        if is_built_in(parameter.annotation):
             self.given.append(parameter)
             return
         try:

@@ -17,7 +17,6 @@ from mcpkit._base.errors import (
 )
 from mcpkit._base.json import JSON, NotJSON, TooDeep, decode, encode, mend_surrogates
 from mcpkit._base.log import log
-from mcpkit._protocol.access import AccessEntry, write_line
 from mcpkit._protocol.exchange import SOURCE, Channel, Exchange
 from mcpkit._protocol.failures import as_protocol_error
 from mcpkit._protocol.jsonrpc import StructuredResult, Unreadable, error_text, is_id, over_limit
@@ -98,8 +97,11 @@ class Dispatcher:
     async def _serve(self, exchange: Exchange) -> None:
         """Serve one request and reply. Any failure, even in encoding, affects only this request."""
         failure, from_client = None, exchange.channel.from_client
-        entry = AccessEntry(exchange) if exchange.runtime.logs_access and from_client else None
-        chain = self.middleware
+        entry, chain = None, self.middleware
+        if exchange.runtime.logs_access and from_client:
+            from mcpkit._protocol.access import AccessEntry
+
+            entry = AccessEntry(exchange)
         try:
             exchange.normalise()
             if (
@@ -200,6 +202,8 @@ def _result_text(id: str | int, result: JSON) -> str:
 def refuse(error: Unreadable, session: Session, channel: Channel) -> None:
     """Answer a message that never became a request."""
     if channel.runtime.logs_access:
+        from mcpkit._protocol.access import write_line
+
         subject = channel.principal.subject if channel.principal else None
         write_line(None, None, subject, f"error:{error.code}", perf_counter())
     channel.finish(error_text(error.id, error, session.null_ids), error)

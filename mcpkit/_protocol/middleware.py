@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 from mcpkit._base.errors import ToolError
 from mcpkit._base.json import JSON, copy
@@ -20,11 +20,11 @@ BeforeReply = Callable[[Request, JSON], Awaitable[JSON]]
 T = TypeVar("T")
 
 
-class Layer(NamedTuple):
+class Layer:
     """One middleware, and the methods that it applies to. `methods` is None for all methods."""
 
-    function: Middleware
-    methods: frozenset[str] | None
+    def __init__(self, function: Middleware, methods: frozenset[str] | None) -> None:
+        self.function, self.methods = function, methods
 
 
 class MiddlewareChain:
@@ -147,7 +147,7 @@ def compose(layers: list[Layer], innermost: CallNext) -> CallNext:
     """Wrap `innermost` in the layers, with the first layer outermost."""
 
     def around(layer: Layer, call_next: CallNext) -> CallNext:
-        function, methods = layer
+        function, methods = layer.function, layer.methods
 
         def enter(request: Request) -> Awaitable[JSON]:
             is_for_it = methods is None or request.method in methods

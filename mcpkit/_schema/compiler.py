@@ -28,6 +28,7 @@ from mcpkit._schema.foreign import plain_hint
 from mcpkit._schema.hints import (
     Scope,
     is_alias,
+    is_built_in,
     is_union,
     is_variable,
     peel,
@@ -61,6 +62,8 @@ _DICTIONARIES: dict[Any, Callable[[Any], Any]] = {
     collections.Counter: collections.Counter,
     collections.defaultdict: lambda items: collections.defaultdict(None, items),
 }
+#: Hints such as `list[str] | None` recur in most tools, and mean the same wherever they stand.
+_built_in_codecs: dict[str, Codec] = {}
 _NO_METADATA = FieldMetadata(())
 #: A class with a longer schema is inlined only once. Hosts cut a schema of this size anyway.
 _MAX_REPEATED_BYTES = 5000
@@ -128,10 +131,12 @@ class Compiler:
         self, name: str, hint: Any, scope: Scope, default: Any, required: bool, text: str | None
     ) -> Member:
         """Compile a parameter or a field. `text`, from a docstring, joins its description."""
+        if (default is MISSING or type(default) in SCALARS) and is_built_in(hint):
+            if (spelling := repr(hint)) not in _built_in_codecs:
+                _built_in_codecs[spelling] = self.compile(hint, scope)
+            return self.field(name, _built_in_codecs[spelling], default, required, text)
         if default is not MISSING and not self.output:
             refuse_injection([default])
-        if type(hint) is type and hint in SCALARS and not is_field(default):
-            return self.field(name, SCALARS[hint], default, required, text)
         bare, scope, markers, nullable = peel_optional(hint, scope)
         if not self.output:
             refuse_injection(markers)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from importlib import import_module
 from typing import Any
 
 from mcpkit._schema.problems import rejected
@@ -241,6 +240,7 @@ def plain_hint(cls: type) -> Any:
 
 def picture_file(value: Any) -> tuple[bytes, str]:
     """Encode a Pillow image or a matplotlib figure, and return the bytes and the MIME type."""
+    from importlib import import_module
     from io import BytesIO
 
     file, format = BytesIO(), "png"

@@ -98,6 +98,13 @@ def is_union(hint: Any) -> bool:
     return get_origin(hint) in (typing.Union, types.UnionType)
 
 
+def is_built_in(hint: Any) -> bool:
+    """Tell whether a hint is made of scalars, lists and unions alone, as `list[str] | None` is."""
+    if type(hint) is types.GenericAlias or type(hint) is types.UnionType:
+        return getattr(hint, "__origin__", list) is list and all(map(is_built_in, hint.__args__))
+    return type(hint) is type and hint in (str, int, float, bool, types.NoneType)
+
+
 def peel(hint: Any, scope: Scope) -> tuple[Any, Scope, list[Any]]:
     """Unwrap string hints, aliases, qualifiers and `Annotated`, down to the bare type.
 

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 from mcpkit._base.errors import ProtocolError
 from mcpkit._base.log import announce, log
@@ -195,11 +195,11 @@ class StdioTransport(Channel):
         return self.admission.held != held or monotonic() >= self._deadline
 
 
-class Oversized(NamedTuple):
+class Oversized:
     """The two ends of a line that was too long to keep, where the request's id may be found."""
 
-    head: bytes
-    tail: bytes
+    def __init__(self, head: bytes, tail: bytes) -> None:
+        self.head, self.tail = head, tail
 
 
 class Wire:
@@ -254,7 +254,7 @@ class Wire:
         self._extend_line(piece, limit)
         line = bytes(self._partial)
         skipped, self._skipped, self._partial = self._skipped, None, bytearray()
-        return skipped._replace(tail=line) if skipped else line
+        return Oversized(skipped.head, line) if skipped else line
 
     def write(self, data: bytes) -> None:
         if self.on_write:

@@ -27,11 +27,10 @@ OURS = {
     "_schema": "anything classes codec compiler containers docstrings foreign hints libraries "
     "metadata problems records scalars signature unions",
     "_runtime": "executor exits files forks interrupts lifecycle loops pending signals threads",
-    "_protocol": "access dispatch exchange failures jsonrpc middleware request revisions runtime "
+    "_protocol": "dispatch exchange failures jsonrpc middleware request revisions runtime "
     "session signing",
     "_functions": "calling content context function questions questions.question results",
-    "_features": "catalogue changes component discovery marks methods service subscriptions tools "
-    "uri_template",
+    "_features": "catalogue changes component discovery marks methods service subscriptions tools",
     "_stdio": "serving transport",
     "_server": "mistakes modules running server",
 }
