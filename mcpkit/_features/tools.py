@@ -217,21 +217,25 @@ class Tool(BaseComponent):
 
 async def call_tool(service: Service, exchange: Exchange) -> JSON:
     """Run a tool. Its failure is a result with `isError`, so that the model can read it."""
-    tool: Tool = service.catalogue.seen_by(exchange).require("tool", exchange.text("name"), "tools")
+    catalogue, name = service.catalogue, exchange.text("name")
+    visible = catalogue.seen_by(exchange)
+    found = catalogue.tools.get(name) if visible is catalogue.unfiltered else None
+    tool: Tool = found or visible.require("tool", name, "tools")
     if exchange.held_error:
         raise exchange.held_error
     if tool.scopes:
         tool.authorize(exchange)
     options, params = options_for(exchange, tool.options, tool.inherited_options), exchange.params
-    arounds = arounds_for(exchange, tool)
-    may_ask = tool.may_ask or (arounds and takes_context(arounds))
+    has_arounds = tool.inherited_arounds or service.parents or service.settings.arounds
+    may_ask = tool.may_ask or (has_arounds and takes_context(arounds_for(exchange, tool)))
     try:
         if service.interceptors and exchange.channel.from_client:
             attempt = partial(_intercept, service, tool, options)
         elif may_ask or "requestState" in params or "inputResponses" in params:
             attempt = partial(tool.call, exchange, options)
         else:
-            return _without_secrets(await tool.call(exchange, options))
+            result = await tool.call(exchange, options)
+            return _without_secrets(result) if "isError" in result else result
         from mcpkit._functions.questions.conversation import with_answers
 
         replays, confirms = options.get("replay", False), "confirm" in options

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping, Sequence
 from contextvars import copy_context
+from functools import partial
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -72,9 +73,38 @@ def call_function(
     a `conversation` the function cannot ask questions, and `arguments` may get None in place of a
     context.
     """
-    runtime = exchange.runtime
+    variables = conversation.variables if conversation else exchange.variables
+    if variables is None:
+        variables = exchange.variables = copy_context()
+    place = "loop" if function.signature.is_async else place
+    work = _Call(exchange, function, arguments, render, arounds, conversation).work
+    run = Run(exchange.runtime.executor, name, work, place, variables.copy(), cancellable)
+    if timeout is not None:
+        run.expire_after(timeout, partial(_timed_out, name, timeout, conversation))
+    return exchange.wait(run, run.start)
 
-    async def work(run: Run) -> Any:
+
+class _Call:
+    """One call of a function, from its arguments to its rendered result."""
+
+    __slots__ = ("arguments", "arounds", "conversation", "exchange", "function", "render")
+
+    def __init__(
+        self,
+        exchange: Exchange,
+        function: Function,
+        arguments: Callable[[Context | None], JSON],
+        render: Callable[[Any], Any],
+        arounds: Sequence[Function],
+        conversation: Conversation | None,
+    ) -> None:
+        self.exchange, self.function, self.arguments = exchange, function, arguments
+        self.render, self.arounds, self.conversation = render, arounds, conversation
+
+    async def work(self, run: Run) -> Any:
+        """Load the arguments, open what surrounds the function, and call it."""
+        exchange, function, arguments = self.exchange, self.function, self.arguments
+        arounds, conversation, call = self.arounds, self.conversation, self._call
         current_exchange.set(exchange)
         if not (function.injected or conversation or (arounds and takes_context(arounds))):
             if not arounds:
@@ -89,7 +119,7 @@ def call_function(
 
         asker = Asker(conversation or Conversation(exchange), run)
         context = Context(asker, run)
-        injector = Injector(runtime, run.place == "loop", run, context)
+        injector = Injector(exchange.runtime, run.place == "loop", run, context)
         try:
             given = arguments(context)
             with _Around(arounds, run, context):
@@ -102,10 +132,11 @@ def call_function(
             asker.check(error)  # even if the function wrapped or replaced mcpkit's exception
             raise
 
-    async def call(run: Run, given: JSON, asker: Asker | None) -> Any:
+    async def _call(self, run: Run, given: JSON, asker: Asker | None) -> Any:
         """Call and render inside the providers, so that an unsendable result still rolls back."""
-        if run.reason and cancellable:  # the call was stopped while its providers opened
+        if run.reason and run.cancellable:  # the call was stopped while its providers opened
             raise run.reason
+        function = self.function
         try:
             leading = function.bind(given) if function.needs_binding else ()
             value = run.call(function.signature.function, *leading, **given)
@@ -126,25 +157,19 @@ def call_function(
             forks.end_child(None)
         if asker:
             asker.check(None)
-        result = render(value)
+        result = self.render(value)
         run.commit()
         return result
 
-    def timed_out(has_begun: bool) -> ToolError:
-        if has_begun or (conversation and conversation.may_have_acted):
-            outcome = "It had started and may have acted, so check before you try again."
-        else:
-            outcome = "It was never started, so nothing was done."
-        return ToolError(f"{name} timed out after {timeout:g} s. {outcome}")
 
-    variables = conversation.variables if conversation else exchange.variables
-    if variables is None:
-        variables = exchange.variables = copy_context()
-    place = "loop" if function.signature.is_async else place
-    run = Run(runtime.executor, name, work, place, variables.copy(), cancellable)
-    if timeout is not None:
-        run.expire_after(timeout, timed_out)
-    return exchange.wait(run, run.start)
+def _timed_out(
+    name: str, timeout: float, conversation: Conversation | None, has_begun: bool
+) -> ToolError:
+    if has_begun or (conversation and conversation.may_have_acted):
+        outcome = "It had started and may have acted, so check before you try again."
+    else:
+        outcome = "It was never started, so nothing was done."
+    return ToolError(f"{name} timed out after {timeout:g} s. {outcome}")
 
 
 def takes_context(functions: Sequence[Function]) -> bool:

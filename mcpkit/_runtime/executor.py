@@ -122,10 +122,7 @@ class Run(Pending):
         if not (taken := self._take_work()):
             return
         try:
-            taken[1].run(self._step_through, taken[0])
-            raise RuntimeError("a sync function's work waited for an event loop")
-        except StopIteration as finished:
-            value = finished.value
+            value = taken[1].run(self._step_through, taken[0])
         except BaseException as error:
             self._end(None, error)
             # Under the test client Python's own handler is in place, and Ctrl-C should end the
@@ -136,9 +133,13 @@ class Run(Pending):
             return
         self._end(value, None)
 
-    def _step_through(self, work: Work) -> None:
+    def _step_through(self, work: Work) -> Any:
         _current_run.set(self)
-        work(self).send(None)
+        try:
+            work(self).send(None)
+        except StopIteration as finished:
+            return finished.value
+        raise RuntimeError("a sync function's work waited for an event loop")
 
     async def _run_on_loop(self) -> None:
         if not (taken := self._take_work()):

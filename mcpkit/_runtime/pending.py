@@ -10,6 +10,7 @@ from __future__ import annotations
 from _thread import allocate_lock
 from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from mcpkit._base.log import log
@@ -97,7 +98,7 @@ def drive(coroutine: Coroutine[Any, Any, None]) -> None:
         pending: Pending = coroutine.send(None)
     except StopIteration:
         return
-    pending.then(lambda: drive(coroutine))
+    pending.then(partial(drive, coroutine))
 
 
 async def deliver(coroutine: Coroutine[Any, Any, Any], outcome: Pending) -> None:
