@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 #: A signal this soon after the first is part of a host's usual stop, not an impatient person's.
 SECONDS_OF_ONE_STOP = 1
+_SECONDS_BETWEEN_WAKES = 0.05
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 #: What `MainThread` writes to its pipe, beside the numbers of signals.
 _END, _IMPATIENT = 0, 255
@@ -176,6 +177,7 @@ async def serve_until_signal(serving: Coroutine[Any, Any, None], has_deadline: b
         _async_servers.signals.take(_is_default)
     servers, task = _async_servers, asyncio.ensure_future(serving)
     servers.tasks[task] = has_deadline
+    _keep_waking(task)
     try:
         await task
     except asyncio.CancelledError:
@@ -191,6 +193,16 @@ async def serve_until_signal(serving: Coroutine[Any, Any, None], has_deadline: b
             exit_despite_threads(servers.status)
     if servers.status:
         raise SystemExit(servers.status)
+
+
+def _keep_waking(task: Task[None]) -> None:
+    """Wake the loop regularly until `task` is done, so that a signal's handler gets to run.
+
+    The system may hand a signal to any thread. That does not wake the main one, which alone runs
+    handlers. The wake-up descriptor cannot be used here, as it belongs to the application's loop.
+    """
+    if not task.done():
+        task.get_loop().call_later(_SECONDS_BETWEEN_WAKES, _keep_waking, task)
 
 
 async def despite_cancellation(work: Coroutine[Any, Any, Any]) -> None:
