@@ -48,7 +48,7 @@ def _hide_partial_secret(text: str, value: str) -> str:
 def hide_secrets_in(value: Any) -> Any:
     """Copy a JSON value, with the secrets hidden in each of its strings."""
     if isinstance(value, dict):
-        return {key: hide_secrets_in(item) for key, item in value.items()}
+        return {hide_secrets_in(key): hide_secrets_in(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [hide_secrets_in(item) for item in value]
     return hide_secrets(value) if isinstance(value, str) else value
@@ -67,6 +67,9 @@ def _without_credentials(word: str) -> str:
     inside = word.rstrip("'\"`)]}>,.:;")
     scheme, *urls = inside.split("://")
     shown = "://".join([scheme, *(_USER_PART.sub(f"{HIDDEN}@", url) for url in urls)])
+    if encoded := re.search("(?i)%3A%2F%2F", shown):  # a URL inside another one's path
+        rest = re.sub("(?i)^(?:(?!%2F|%3F)[^/?])*(%40)", rf"{HIDDEN}\1", shown[encoded.end() :])
+        shown = shown[: encoded.end()] + re.sub("(?i)(%3F)[^?]+", rf"\1{HIDDEN}", rest)
     if start := re.search(r"[?#]", shown) if "/" in shown else None:
         query = re.sub(r"=[^&#]+", f"={HIDDEN}", shown[start.end() :])
         is_bare_key = start[0] == "?" and re.fullmatch(r"[\w.%-]{8,}", query)

@@ -255,6 +255,9 @@ class Service(Dispatcher):
         for tool in self.catalogue.listed("tools"):
             if cause := self.missing_interceptor(tool, NEEDS_INTERCEPTOR):
                 raise DefinitionError(f"{tool.signature}: {cause}")
+        for component in self.catalogue.all():
+            if check_decorators := component.signature.check_decorators:
+                check_decorators()
         for service in self.family():
             for check in service.start_checks:
                 check()

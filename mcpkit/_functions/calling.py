@@ -73,6 +73,8 @@ def call_function(
     a `conversation` the function cannot ask questions, and `arguments` may get None in place of a
     context.
     """
+    if check := function.signature.check_decorators:  # it may have been added after the start
+        check()
     variables = conversation.variables if conversation else exchange.variables
     if variables is None:
         variables = exchange.variables = copy_context()

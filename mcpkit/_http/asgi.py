@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from mcpkit._base.errors import INVALID_REQUEST, ProtocolError
 from mcpkit._protocol.jsonrpc import error_text
+from mcpkit._runtime.loops import running_task
 
 #: How long a client may go without sending more of its request, or reading more of its reply.
 SILENCE_SECONDS = 20.0
@@ -52,8 +53,7 @@ class Silent(Disconnected):
 
 
 async def unless_silent(waiting: Awaitable[T], seconds: float) -> T:
-    loop, task, ticks_left = asyncio.get_running_loop(), asyncio.current_task(), TICKS
-    assert task is not None
+    loop, task, ticks_left = asyncio.get_running_loop(), running_task(), TICKS
     timer: asyncio.TimerHandle
 
     def tick() -> None:

@@ -33,6 +33,13 @@ def running_loop() -> AbstractEventLoop | None:
     return find() if find else None
 
 
+def running_task() -> Task[Any]:
+    """Give the task that is running. From Python 3.14, nest_asyncio's are tracked apart."""
+    import asyncio
+
+    return asyncio.current_task() or asyncio.tasks._py_current_task()  # type: ignore[attr-defined]
+
+
 class SharedLoop:
     """One loop for the whole process. A thread is started for it, unless a server has claimed it.
 
@@ -94,11 +101,9 @@ def start_task(
     loop: AbstractEventLoop, work: Callable[[], Awaitable[Any]], outcome: Pending
 ) -> None:
     """Run `work` in a task, from any thread, with this thread's context variables."""
-    import asyncio
 
     async def run() -> None:
-        task = asyncio.current_task(loop)
-        assert task is not None
+        task = running_task()
         _tasks.add(task)
         try:
             value = await work()
@@ -114,9 +119,8 @@ def start_task(
 
 def cancel_task_at(event: Pending, is_spared: Callable[[], bool] = bool) -> None:
     """Cancel the running task, one of `start_task`'s, once any thread settles `event`."""
-    import asyncio
-
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    task = running_task()
+    loop = task.get_loop()
 
     def cancel() -> None:
         if task in _tasks and not is_spared():

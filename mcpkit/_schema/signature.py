@@ -38,6 +38,8 @@ class Signature:
     """A callable's parameters, hints, name and docstring, seen through whatever wraps it."""
 
     parameters: list[Parameter]
+    #: Raises if a decorator was put above `@server.tool`, where it would never run.
+    check_decorators: Callable[[], None] | None = None
 
     def __init__(
         self, function: Callable[..., Any], names: Mapping[str, Any] | None = None

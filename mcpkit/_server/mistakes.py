@@ -71,7 +71,7 @@ def refuse_method(function: Any, kind: str) -> None:
 def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] | None:
     """Return a check that refuses a decorator above `@server.tool`, if there may be one.
 
-    That decorator has not been applied yet, so the check must run later, by the server's start.
+    That decorator has not been applied yet, so the check runs later: at the start, and at a call.
     """
     function = component.signature.function
     if not (code := getattr(component.signature.core, "__code__", None)):

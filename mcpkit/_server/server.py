@@ -495,13 +495,12 @@ class Server:
         def add(function: Any) -> None:
             refuse_method(function, cls.kind)
             component = cls(Signature(function), options, self._service.config)
+            check = component.signature.check_decorators = check_for_decorator_above(component)
             self._service.add([component])
             # Check the previous function now, as this function may take over its name.
-            if self._check_last_added:
-                self._check_last_added(is_last_look=False)
-            if check := check_for_decorator_above(component):
-                self._service.start_checks.append(check)
-            self._check_last_added = check
+            previous, self._check_last_added = self._check_last_added, check
+            if previous:
+                previous(is_last_look=False)
 
         return decorator(function, cls.kind, add)
 

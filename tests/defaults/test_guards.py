@@ -214,6 +214,32 @@ def test_and_one_on_a_function_whose_name_is_used_again(server):
             return "done"
 
 
+@pytest.mark.parametrize("included", [False, True])
+def test_one_above_a_tool_that_is_added_while_serving_fails_each_call(server, included):
+    home, ran = Server("child") if included else server, []
+
+    @home.tool
+    def unlock():
+        @home.tool
+        @with_wraps
+        def fine():
+            ran.append("fine")
+
+        @bare
+        @home.tool
+        def guarded():
+            ran.append("guarded")
+
+    if included:
+        server.include(home)
+    with Client(server) as client:
+        client.call("unlock")
+        for _ in range(2):
+            assert "put @server.tool on top" in client.call("guarded", expect_error=True).text
+        client.call("fine")
+    assert ran == ["fine"]
+
+
 def test_a_removal_reaches_each_inclusion(server):
     child = shop()
     for prefix in "ab":

@@ -211,6 +211,11 @@ def error_text(server, error):
         ("bad '/w?q=New York&appid=abc' (a space)", "'/w?q=*** York&appid=***' (a space)"),
         ("at https://a.test/x?0123456789abc", "https://a.test/x?***"),
         ("at postgres://u:ab#cd@db.test/x", "postgres://***@db.test/x"),
+        (
+            "502 for 'https://proxy.test/get/https%3A%2F%2Fa.test%2Fv1%3Fkey%3Dabc%26q%3Dx'",
+            "'https://proxy.test/get/https%3A%2F%2Fa.test%2Fv1%3F***'",
+        ),
+        ("no way to amqp%3a%2f%2fapp%3apw%40db.test%2fx", "amqp%3a%2f%2f***%40db.test%2fx"),
         ("is x=1? Write to help@a.test", "is x=1? Write to help@a.test"),
     ],
 )
@@ -273,6 +278,18 @@ def test_every_kind_of_error_hides_a_secret(server, monkeypatch):
         assert caught.value.data == {"key": ["***"]}
         with pytest.raises(ProtocolError, match=r"bad \*\*\*"):
             client.read("x://it")
+
+
+def test_a_secret_that_is_a_key_of_an_errors_data_is_hidden(server, monkeypatch):
+    monkeypatch.setenv("WEATHER_API_KEY", SECRET)
+
+    @server.resource("x://quota")
+    def quota() -> str:
+        raise ProtocolError(4000, "Over quota", {"calls by key": {SECRET: 12, 7: 1}})
+
+    with Client(server) as client, pytest.raises(ProtocolError) as raised:
+        client.read("x://quota")
+    assert raised.value.data == {"calls by key": {"***": 12, "7": 1}}
 
 
 def test_a_secret_default_is_used_but_not_published(server, monkeypatch):
