@@ -36,8 +36,13 @@ TURNS = """
             inside.clear()
 
     @server.tool
-    def work(seconds: float, asks: bool, ctx: Context, _: Annotated[None, Depends(turn)]) -> str:
+    def work(
+        seconds: float, ctx: Context, _: Annotated[None, Depends(turn)], asks=False, outstays=False
+    ) -> str:
         try:
+            while outstays and not ctx.cancelled:
+                note(f"outstaying by {seconds:g}")
+                time.sleep(0.001)
             for step in range(int(seconds * 1000)):
                 time.sleep(0.001)
                 ctx.info(step)  # so that much of the time is spent in our own code
@@ -115,8 +120,17 @@ class Host:
 
     def overwork(self):
         """It is interrupted, or where that cannot be, it ends a little late."""
-        arguments = {"seconds": 0.05, "asks": False}
+        arguments = {"seconds": 0.03, "outstays": True}
         self.call("timed out", {"name": "brief_work", "arguments": arguments})
+
+    def interrupt(self):
+        """Cancel a call that has begun, and that only an interrupt ends in time."""
+        id = self.call(None, {"name": "work", "arguments": {"seconds": 600, "outstays": True}})
+        self.flush()
+        self.gates.noted("outstaying by 600")
+        self.cancelled.add(id)
+        self.post(method="notifications/cancelled", params={"requestId": id})
+        self.call("worked", {"name": "work", "arguments": {"seconds": 0}})
 
     def cancel(self):
         if recent := list(self.expected)[-8:]:
@@ -196,19 +210,21 @@ SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 4))]
 @pytest.mark.parametrize("era", ERAS)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_mix_of_everything_across_processes(tmp_path, seed, era):
-    gates, chance = Gates(tmp_path), random.Random(seed)
+    chance = random.Random(seed)
     for threads in (64, 3):
+        (folder := tmp_path / str(threads)).mkdir()
+        gates = Gates(folder)
         with gates.stdio(TURNS, max_threads=threads) as peer:
             host = Host(peer, gates, era, chance)
             host.greet()
             for turn in range(ROUNDS):
                 host.play(f"{threads}-{turn}")
                 host.settle()
-            host.overwork()
+            host.interrupt()
             host.settle()
             host.play(f"{threads}-last")
             host.finish()
-    assert gates.has("interrupted")
+        assert gates.has("interrupted")
 
 
 @pytest.mark.parametrize("era", ERAS)
