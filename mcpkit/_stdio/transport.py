@@ -133,18 +133,18 @@ class StdioTransport(Channel):
     def _admit(self, message: Any) -> bool:
         """Wait for room, and count the message. Give False if the server has stopped meanwhile."""
         admission, is_closing = self.admission, self._closing.locked
-        if type(message) is not list and not is_closing() and admission.admit():
-            return True
-        is_ping = type(message) is dict and message.get("method") == "ping"
-        requests = 0 if is_ping else min(count_requests(message), admission.limit)
-        has_room = partial(admission.has_room, requests)
-        fits = has_room if requests else admission.has_room_for_control_message
-        while not admission.wait_until(lambda: is_closing() or fits(), PATIENCE):
-            if self._wire.input_has_ended() and not self._outbox.is_writing:
-                self._session.abandon(_UNFINISHED)
-        if is_closing():
+        if type(message) is list or not admission.admit():
+            is_ping = type(message) is dict and message.get("method") == "ping"
+            requests = 0 if is_ping else min(count_requests(message), admission.limit)
+            has_room = partial(admission.has_room, requests)
+            fits = has_room if requests else admission.has_room_for_control_message
+            while not admission.wait_until(lambda: is_closing() or fits(), PATIENCE):
+                if self._wire.input_has_ended() and not self._outbox.is_writing:
+                    self._session.abandon(_UNFINISHED)
+            admission.hold()
+        if is_closing():  # checked after counting, so that a stop either waits for it or is seen
+            admission.release()
             return False
-        admission.hold()
         return True
 
     # Ending
@@ -182,10 +182,14 @@ class StdioTransport(Channel):
             self._service.changes.stop_listening(session)
             session.abandon(SHUTTING_DOWN)
             self.runtime.interrupt()
-            await self._timers.until(lambda: self._outbox.is_empty, _SECONDS_FOR_LAST_REPLIES)
+            await self._timers.until(self._has_written_all, _SECONDS_FOR_LAST_REPLIES)
         finally:
             self._outbox.close()
             self.closed.settle()
+
+    def _has_written_all(self) -> bool:
+        """Tell whether every reply is out, also one that a thread has yet to put in the outbox."""
+        return not self.admission.held and self._outbox.is_empty
 
     def _cancelled_have_returned(self) -> bool:
         is_any_left = any(run.reason for run in self.runtime.executor.runs.copy())

@@ -180,7 +180,9 @@ class Host:
             answers = dict.fromkeys(result["inputRequests"], agreed("plum"))
             retry = {"inputResponses": answers, "requestState": result["requestState"]}
             if not self.peer.process.stdin.closed:
-                self.call("plum", {**self.params[id], **retry})
+                again = self.call("plum", {**self.params[id], **retry})
+                if id in self.cancelled:  # which may have withdrawn the question
+                    self.may_fail.add(again)
         elif self.expected[id] is not None:
             assert self.expected[id] in text_of(reply), (self.params[id], reply)
 
