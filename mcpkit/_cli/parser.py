@@ -225,6 +225,8 @@ def _refuse(parser: ArgumentParser, word: str, fields: list[Setting]) -> None:
     if not flag.startswith("-"):
         parser.exit(2, f"{parser.prog}: unknown command {flag}{nearest(flag, COMMANDS)}\n")
     hint = "; use --http" if flag == "--transport" else nearest(flag, parser._option_string_actions)
+    if not hint and parser.prog.split()[-1] in ("call", "prompt"):
+        hint = f"; write an argument as {flag.lstrip('-').replace('-', '_')}=VALUE"
     for field in fields:
         if field.is_secret and flag[2:].replace("-", "_") in (field.name, field.variable.lower()):
             hint = f"; a secret has no flag, so set {field.variable}"

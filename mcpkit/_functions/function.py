@@ -58,17 +58,26 @@ class Within(Confinement):
         if isinstance(folder, type) or field is not None:
             from mcpkit._functions.settings import settings_of
 
-            cls = folder if isinstance(folder, type) and is_settings_class(folder) else None
-            if cls is None or all(each.name != field for each in settings_of(cls)):
+            if not (isinstance(folder, type) and is_settings_class(folder) and field):
                 raise DefinitionError('name a settings class and a field: Within(Config, "root")')
-            self._settings, self._folder = cls, str(field)
+            if field not in (names := [each.name for each in settings_of(folder)]):
+                known = ", ".join(names)
+                raise DefinitionError(
+                    f"Within: {folder.__name__} has no field {field!r}; its fields: {known}"
+                )
+            self._settings, self._folder = folder, field
         elif id(folder) in _default_paths:
             remedy = _default_paths[id(folder)][1]
             raise DefinitionError(f"that is only the setting's default; write {remedy}")
         elif not isinstance(folder, (str, os.PathLike)) or not folder:
             raise DefinitionError(f"Within needs a folder, not {folder!r}")
         else:
-            self._folder = os.path.abspath(os.path.expanduser(folder))
+            self._folder = os.path.abspath(written := os.path.expanduser(folder))
+            if os.path.dirname(self._folder) == self._folder and not os.path.isabs(written):
+                raise DefinitionError(
+                    f"Within({written!r}) would be the whole disk, as this process was started "
+                    "there; take the folder from a setting, or from __file__"
+                )
 
     def _confine(self, path: Any) -> Any:
         from mcpkit._functions.paths import confined, folder_in

@@ -23,6 +23,7 @@ from mcpkit._schema.metadata import Secret
 from mcpkit._schema.problems import Invalid, Problem
 from mcpkit._schema.unions import without_null
 
+_SQLITE_IN_MEMORY = ":memory:"
 #: The values given on the command line, by the name of each flag's environment variable.
 from_flags: dict[str, str] = {}
 
@@ -60,7 +61,8 @@ class Setting(NamedTuple):
             with suppress(ValueError):
                 written = decode(text) if text.startswith("[") else _between_commas(text)
                 return [item.value_of(each) if type(each) is str else each for each in written]
-        return os.path.abspath(os.path.expanduser(text)) if self.is_path else text
+        is_one_path = self.is_path and self.type != "object" and text != _SQLITE_IN_MEMORY
+        return os.path.abspath(os.path.expanduser(text)) if is_one_path else text
 
     @property
     def default_text(self) -> str:

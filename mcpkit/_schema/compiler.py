@@ -43,6 +43,7 @@ from mcpkit._schema.metadata import (
     holds_secret,
     is_field,
     refuse_injection,
+    refuse_misplaced_default,
 )
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Member, Record
@@ -136,7 +137,7 @@ class Compiler:
                 _built_in_codecs[spelling] = self.compile(hint, scope)
             return self.field(name, _built_in_codecs[spelling], default, required, text)
         if default is not MISSING and not self.output:
-            refuse_injection([default])
+            refuse_misplaced_default(default)
         bare, scope, markers, nullable = peel_optional(hint, scope)
         if not self.output:
             refuse_injection(markers)

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, copy, without_none
@@ -260,3 +260,15 @@ def refuse_injection(markers: Iterable[object]) -> None:
                     "choose this value; make it a parameter, as Annotated[T, Depends(provider)] "
                     "with Depends from mcpkit"
                 )
+
+
+def refuse_misplaced_default(default: object) -> None:
+    """Refuse a default that is really a marker, and so would guard nothing."""
+    refuse_injection([default])
+    value = getattr(default, "default", None) if is_field(default) else default
+    for marker in getattr(value, "__metadata__", ()) if get_origin(value) else [value]:
+        if issubclass(marker if isinstance(marker, type) else type(marker), Confinement):
+            raise DefinitionError(
+                "Within belongs in the hint, as Annotated[Path, Within(folder)]; "
+                "as a default it would let any path through"
+            )

@@ -17,7 +17,12 @@ from mcpkit._schema.foreign import as_items
 from mcpkit._schema.from_schema import CodecBuilder, SchemaReader
 from mcpkit._schema.hints import Scope
 from mcpkit._schema.libraries import for_a_view, is_orm_model, validate_rows
-from mcpkit._schema.metadata import Confinement, holds_secret, refuse_injection
+from mcpkit._schema.metadata import (
+    Confinement,
+    holds_secret,
+    refuse_injection,
+    refuse_misplaced_default,
+)
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
 from mcpkit._schema.pydantic_dump import Dumper, nodes_of, with_gaps_as_none
 from mcpkit._schema.pydantic_names import SchemaBySettings, SchemaWithNames
@@ -55,7 +60,8 @@ def pydantic_codec(
         raise (UnresolvedName if waits else DefinitionError)(f"pydantic says: {reason}") from None
     for node in () if compiler.output else nodes_of(adapter.core_schema):
         for field in getattr(node.get("cls"), "__pydantic_fields__", {}).values():
-            refuse_injection([*field.metadata, field.default])
+            refuse_injection(field.metadata)
+            refuse_misplaced_default(field.default)
             _refuse_unconfined_default(field, node["cls"])
         if isinstance(owner := getattr(node.get("function"), "__self__", None), Confinement):
             compiler.confinements.append(owner)

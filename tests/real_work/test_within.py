@@ -139,14 +139,32 @@ def test_a_template(root):
         (lambda: pydantic.create_model("M", a=(Here | None, Path("a"))), "validate_default"),
         (lambda: make_dataclass("D", [("a", Here, field(default_factory=Path))]), "plain default"),
         (lambda: Within(None), "needs a folder"),
-        (lambda: Within(Config, "rot"), "a settings class and a field"),
+        (lambda: Within(Config, "rot"), "Config has no field 'rot'; its fields: root"),
+        (lambda: Within(Path, "root"), "a settings class and a field"),
+        (lambda: make_dataclass("D", [("a", Path, Within("."))]), "belongs in the hint"),
+        (lambda: pydantic.create_model("M", a=(Path, Within("."))), "belongs in the hint"),
         (lambda: Within(Config.root), r'write Within\(Config, "root"\)'),
         (lambda: pydantic.create_model("M", a=(Annotated[Path, Within(".")], "a")), "validate_def"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Default value")
 def test_what_would_confine_nothing_is_a_mistake(hint, said):
     with pytest.raises(DefinitionError, match=said):
         server_with(hint())
+
+
+@pytest.mark.parametrize("hint", [Path, str, Path | None, list[Path]])
+@pytest.mark.parametrize("default", [Within("."), Within, Here, pydantic.Field(Within("."))])
+def test_so_is_writing_it_as_the_default(hint, default):
+    with pytest.raises(DefinitionError, match="belongs in the hint"):
+        server_with(hint, default)
+
+
+def test_a_relative_folder_never_opens_the_whole_disk(monkeypatch):
+    monkeypatch.chdir(top := Path.cwd().anchor)  # where some hosts start a server
+    with pytest.raises(DefinitionError, match="whole disk"):
+        Within(".")
+    assert Within(top)._confine(Path("a")) == Path(top, "a")
 
 
 def test_a_default_object_is_confined_each_time_that_its_class_is_used(root):

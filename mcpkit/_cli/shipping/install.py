@@ -11,14 +11,16 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcpkit._base.errors import DefinitionError, require_extra
-from mcpkit._base.json import JSON, encode
+from mcpkit._base.json import JSON
 from mcpkit._base.log import ERROR, announce, log
 from mcpkit._cli.output import Output
+from mcpkit._cli.shipping.entry_settings import given_settings
 from mcpkit._cli.shipping.host_file import FAILURES, HostFile, as_text, locked, path_for
 from mcpkit._cli.shipping.hosts import HOSTS, Host
 from mcpkit._cli.shipping.launch import launcher, run_words
+from mcpkit._cli.shipping.old_entry import lost_filter, report_lost_plugins, variables_already_there
 from mcpkit._cli.shipping.trial import DidNotStart, bare_environment, settings_in, try_out
-from mcpkit._functions.settings import Setting, missing_text
+from mcpkit._functions.settings import Setting
 from mcpkit._server.targets import is_path, split_target
 
 _REMEDY = (
@@ -45,6 +47,14 @@ def main(options: Namespace) -> int:
                     )
                     return 1
                 file.remove(name)  # the new entry must not inherit the other server's variables
+            if problem := lost_filter(host, file.servers.get(name), entry):
+                announce(
+                    f"{name}'s entry has {problem}, which this would drop; "
+                    "give it again, or lift it with uninstall first",
+                    level=ERROR,
+                )
+                return 1
+            report_lost_plugins(host, file.servers.get(name), entry)
             file.update(name, entry)
             file.warn_if_too_loose()
             changed = file.save()
@@ -106,11 +116,11 @@ def _remote(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
     return name, host.remote_entry(url, headers), url, ""
 
 
-def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
+def _local(host: Host, options: Namespace, name: str | None = None) -> tuple[str, JSON, str, str]:
     """Build the entry for a local server, and try it unless `--no-check` is given.
 
     Return the server's name, the entry, the word that tells this entry from others, and a sentence
-    that reports on the trial.
+    that reports on the trial. `name` is the entry's, once a first trial has told it.
     """
     if options.header:
         raise DefinitionError("--header goes with --url")
@@ -126,7 +136,8 @@ def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
         env = _with_search_path(env, [os.getcwd()])
     _check_entry(host, options.host, command, env)
     checked = set(env)
-    kept, fields = _variables_already_there(host, options, subject), options.fields
+    kept_from, kept = variables_already_there(host, options, subject, name or options.name)
+    fields = options.fields
     served: JSON | DefinitionError = {}
     # Even with --no-check, only the server can tell whether unknown flags are its settings.
     if not options.no_check or (fields is None and options.undecided):
@@ -134,40 +145,21 @@ def _local(host: Host, options: Namespace) -> tuple[str, JSON, str, str]:
     if fields or options.undecided:
         if isinstance(served, DefinitionError) and not fields:
             raise served
-        env |= _given_settings(options, fields or [], kept | env)
+        env |= given_settings(options, fields or [], kept | env)
         served = {}
     if not (served or options.no_check):
         served, env, _ = _prove(host, command, env, kept)
     _check_entry(host, options.host, [], {k: v for k, v in env.items() if k not in checked})
     if options.no_check:
-        return untried_name, host.entry(command, env), subject, ""
-    if isinstance(served, DefinitionError):
+        found, proof = untried_name, ""
+    elif isinstance(served, DefinitionError):
         raise served
-    count = len(served["tools"])
-    proof = f"It starts, and has {count} tool{'s' * (count != 1)}."
-    return served["serverInfo"]["name"], host.entry(command, env), subject, proof
-
-
-def _given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> dict[str, str]:
-    """Turn the settings from flags and from this shell into variables, and report missing ones."""
-    lacking = [f for f in fields if not (f.is_supplied or entry.get(f.variable))]
-    given = {field.variable: text for field in lacking if (text := field.given())}
-    from_flags = options.read_again(fields).settings
-    if copied := sorted(given.keys() - from_flags.keys()):
-        announce(f"copying into the entry, from this shell: {', '.join(copied)}")
-    given |= from_flags
-    for field in fields:
-        text = given.get(field.variable) or entry.get(field.variable, "")
-        if field.is_path and text and not text.startswith(("$", "{")):
-            paths = field.value_of(text)
-            is_one = isinstance(paths, str)
-            given[field.variable] = abspath(paths) if is_one else encode([*map(abspath, paths)])
-    if missing := [f for f in lacking if f.is_required and not given.get(f.variable)]:
-        problem = f"{missing_text(missing)}\nGive them here with --env, --env-file or their flags."
-        if not (options.no_check or options.print):
-            raise DefinitionError(problem)
-        log(problem)
-    return given
+    else:
+        found, count = served["serverInfo"]["name"], len(served["tools"])
+        proof = f"It starts, and has {count} tool{'s' * (count != 1)}."
+    if kept and kept_from != _name(options, found):  # those variables are another entry's
+        return _local(host, options, _name(options, found))
+    return found, host.entry(command, env), subject, proof
 
 
 def _prove(
@@ -207,19 +199,6 @@ def _prove(
             log(f"it needs the variables of this shell. Without them, {problem}\n{_REMEDY}")
             return served, env, fields
     return DefinitionError(problem + f"\n{_REMEDY}" * ("the extra" not in problem)), env, fields
-
-
-def _variables_already_there(host: Host, options: Namespace, subject: str) -> JSON:
-    """Return the variables of the entry that will be updated, which the update keeps."""
-    with suppress(*FAILURES):  # such a failure is reported later, when the file is written
-        if options.print or not (path := path_for(host, options.config)).exists():
-            return {}
-        with locked(path):  # on Windows, a reader would keep another install from writing
-            servers = HostFile(host, path).servers
-        ours = [name for name, entry in servers.items() if subject in host.words_of(entry)]
-        if options.name in ours or (len(ours) == 1 and not options.name):
-            return dict(servers[options.name or ours[0]].get(host.env_key) or {})
-    return {}
 
 
 def _variables(options: Namespace) -> dict[str, str]:

@@ -27,7 +27,9 @@ def adapt_to_client(question: JSON, exchange: Exchange) -> JSON:
         needed = {mode: {}} if mode == "url" or modes else {}
     if not is_able:
         what = " ".join([*needed, capability])
-        message = f"This needs a client that supports {what}, and this client does not."
+        message = (
+            f"This needs a client that supports {what}, and this one does not. It went no further."
+        )
         if revision.handshake:
             raise ToolError(message)
         raise ProtocolError(

@@ -1,0 +1,81 @@
+"""An entry means the same in any folder, and a second `install` lifts no guard."""
+
+import os
+
+import pytest
+
+from tests.wire import write_module
+
+pytestmark = pytest.mark.slow
+
+DESK = """
+    from dataclasses import dataclass, field
+    from pathlib import Path
+    from mcpkit import Server, settings
+
+    server = Server("desk")
+
+    @settings(prefix="DESK_")
+    @dataclass
+    class Config:
+        days: int
+        database: Path = Path("desk.db")
+        scratch: Path = Path(":memory:")
+        notes: Path = Path("~/notes")
+        shelves: tuple[Path, ...] = (Path("a"), Path("b"))
+        folders: dict[str, Path] = field(default_factory=dict)
+
+    @server.tool(read_only=True)
+    def look(config: Config) -> str:
+        paths = [config.database, config.scratch, *config.shelves, *config.folders.values()]
+        return "|".join(map(str, paths))
+
+    @server.tool
+    def erase() -> None: ...
+"""
+
+
+@pytest.fixture
+def install(user):
+    write_module(user.project, DESK)
+    return user.install
+
+
+def test_a_relative_default_names_the_same_file_wherever_the_host_starts(install, user):
+    assert install("--days", "1", "--folders", '{"x": "y"}').returncode == 0
+    with user.start(user.entry("desk")) as peer:
+        database, scratch, *shelves, folder = peer.text("look").split("|")
+    assert [database, *shelves] == [str(user.project / name) for name in ("desk.db", "a", "b")]
+    assert (scratch, folder) == (":memory:", "y")
+    assert "DESK_NOTES" not in user.entry("desk")["env"]
+
+
+@pytest.mark.parametrize("guard", [["--read-only"], ["--only", "look"], ["--exclude", "erase"]])
+def test_a_filter_is_not_dropped(install, user, guard):
+    assert install("--days", "1", *guard).returncode == 0
+    before = user.config.read_bytes()
+    done = install("--days", "2")
+    assert done.returncode == 1 and f"has {guard[0]}, which this would drop" in done.stderr
+    assert user.config.read_bytes() == before
+    assert install("--days", "2", *guard).returncode == 0
+    assert user.entry("desk")["env"]["DESK_DAYS"] == "2"
+
+
+def test_a_dropped_plugin_is_named(install):
+    assert install("--days", "1", "--plugin", "budget").returncode == 0
+    assert "no longer has --plugin budget" in install().stderr
+
+
+def test_a_second_entry_counts_on_no_variable_of_the_first(install, user):
+    assert install("--days", "1", "--name", "first", "--read-only").returncode == 0
+    done = install()
+    assert done.returncode == 2 and "DESK_DAYS" in done.stderr
+    assert install(DESK_DAYS="2").returncode == 0
+    assert user.entry("desk")["env"]["DESK_DAYS"] == "2"
+
+
+def test_what_may_be_a_slip_is_pointed_out(install, user):
+    said = install("--days", "1", "--env", "DESK_DAY=4", "--notes", "typo").stderr
+    assert "DESK_DAY is no setting" in said and "DESK_DAYS" in said
+    assert f"DESK_NOTES is {user.project}{os.sep}typo, which does not exist yet" in said
+    assert "keeping the entry's DESK_DAYS, though this shell's" in install(DESK_DAYS="9").stderr
