@@ -51,7 +51,7 @@ TURNS = """
             frames = list(traceback.walk_tb(interrupt.__traceback__))
             if not ctx.cancelled:
                 note("fault: the wrong call was interrupted")
-            elif frames[1:] and frames[1][0].f_code.co_name not in ("on_signal", "elicit"):
+            elif frames[1:] and frames[1][0].f_code.co_name not in ("on_signal", "elicit", "note"):
                 note("fault: our own code was interrupted")
             note("interrupted")
             raise
