@@ -67,7 +67,7 @@ def _without_credentials(word: str) -> str:
     inside = word.rstrip("'\"`)]}>,.:;")
     scheme, *urls = inside.split("://")
     shown = "://".join([scheme, *(_USER_PART.sub(f"{HIDDEN}@", url) for url in urls)])
-    if encoded := re.search("(?i)%3A%2F%2F", shown):  # a URL inside another one's path
+    if encoded := re.search("(?i)%3A(%2F%2F|//)", shown):  # a URL inside another one's path
         rest = re.sub("(?i)^(?:(?!%2F|%3F)[^/?])*(%40)", rf"{HIDDEN}\1", shown[encoded.end() :])
         shown = shown[: encoded.end()] + re.sub("(?i)(%3F)[^?]+", rf"\1{HIDDEN}", rest)
     if start := re.search(r"[?#]", shown) if "/" in shown else None:

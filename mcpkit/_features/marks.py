@@ -98,6 +98,14 @@ def marks_of(value: Any) -> tuple[BaseComponent, ...]:
     return marks if isinstance(marks, tuple) else ()
 
 
+def marked_options(signature: Signature, kind: str) -> dict[str, Any]:
+    """Collect the options that `@tool` or its like gave a function, apart from its name."""
+    marks = marks_of(signature.function) or marks_of(signature.core)
+    options = {k: v for mark in marks if mark.kind == kind for k, v in mark.options.items()}
+    options.pop("name", None)
+    return options
+
+
 def _own_marks(value: object) -> object:
     base: Any = type if issubclass(type(value), type) else object
     try:

@@ -58,8 +58,10 @@ class Within(Confinement):
         if isinstance(folder, type) or field is not None:
             from mcpkit._functions.settings import settings_of
 
-            if not (isinstance(folder, type) and is_settings_class(folder) and field):
+            if not (isinstance(folder, type) and field):
                 raise DefinitionError('name a settings class and a field: Within(Config, "root")')
+            if not is_settings_class(folder):
+                raise DefinitionError(f"Within: {folder.__name__} is not marked with @settings")
             if field not in (names := [each.name for each in settings_of(folder)]):
                 known = ", ".join(names)
                 raise DefinitionError(
@@ -72,12 +74,7 @@ class Within(Confinement):
         elif not isinstance(folder, (str, os.PathLike)) or not folder:
             raise DefinitionError(f"Within needs a folder, not {folder!r}")
         else:
-            self._folder = os.path.abspath(written := os.path.expanduser(folder))
-            if os.path.dirname(self._folder) == self._folder and not os.path.isabs(written):
-                raise DefinitionError(
-                    f"Within({written!r}) would be the whole disk, as this process was started "
-                    "there; take the folder from a setting, or from __file__"
-                )
+            self._folder = os.path.abspath(os.path.expanduser(folder))
 
     def _confine(self, path: Any) -> Any:
         from mcpkit._functions.paths import confined, folder_in
@@ -221,6 +218,8 @@ class Function:
         if parameter.name == "ctx" and parameter.annotation is EMPTY:
             raise DefinitionError("write `ctx: Context` to get the context, or give another hint")
         depends = [marker for marker in markers if isinstance(marker, Depends)]
+        if depends and is_settings_class(depends[-1].provider):  # FastAPI's `Depends(Config)`
+            hint, depends = depends[-1].provider, []
         if depends or is_settings_class(hint):
             provider = (
                 Provider(depends[-1], final, chain) if depends else _provider_of_settings(hint)

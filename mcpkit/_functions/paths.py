@@ -17,6 +17,8 @@ def confined(path: Path, folder: str) -> Path:
     if "\0" in (text := os.fspath(path)) or len(text) > _MAX_LENGTH:
         raise ValueError("no file can have this name")
     root = Path(os.path.realpath(folder))
+    if root == root.parent == Path.cwd():  # as under a host that starts its servers there
+        raise ValueError("the allowed folder would be the whole disk; the server must name another")
     # Even a look at \\host\share would send the user's credentials to that host.
     if path.drive and path.drive.lower() not in (root.drive.lower(), Path(folder).drive.lower()):
         raise ValueError(_OUTSIDE)

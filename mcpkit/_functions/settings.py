@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any, NamedTuple, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError, MissingSettings
@@ -19,11 +19,11 @@ from mcpkit._schema.codec import Codec, ConversionState
 from mcpkit._schema.compiler import Compiler, SchemaConfig
 from mcpkit._schema.docstrings import split_docstring
 from mcpkit._schema.hints import Scope, peel
-from mcpkit._schema.metadata import Secret
+from mcpkit._schema.metadata import Secret, is_base_settings
 from mcpkit._schema.problems import Invalid, Problem
 from mcpkit._schema.unions import without_null
 
-_SQLITE_IN_MEMORY = ":memory:"
+_FROM_HERE = re.compile(r"\.\.?[/\\]")
 #: The values given on the command line, by the name of each flag's environment variable.
 from_flags: dict[str, str] = {}
 
@@ -61,8 +61,18 @@ class Setting(NamedTuple):
             with suppress(ValueError):
                 written = decode(text) if text.startswith("[") else _between_commas(text)
                 return [item.value_of(each) if type(each) is str else each for each in written]
-        is_one_path = self.is_path and self.type != "object" and text != _SQLITE_IN_MEMORY
-        return os.path.abspath(os.path.expanduser(text)) if is_one_path else text
+        if not self.is_path:
+            return text
+        # A relative path that names nothing here may be meant to go below another folder.
+        path = os.path.expanduser(text)
+        return os.path.abspath(path) if os.path.exists(path) or _FROM_HERE.match(path) else path
+
+    @property
+    def relative_defaults(self) -> list[str]:
+        """List the default paths that depend on the working folder."""
+        default = self.schema.get("default") if self.is_path else None
+        paths = default if isinstance(default, list) else [default]
+        return [path for path in paths if isinstance(path, str) and depends_on_folder(path)]
 
     @property
     def default_text(self) -> str:
@@ -70,6 +80,14 @@ class Setting(NamedTuple):
         if isinstance(default, list) and not any("," in str(item) for item in default):
             return ",".join(map(str, default))
         return default if isinstance(default, str) else encode_readable(default)
+
+
+def depends_on_folder(path: str) -> bool:
+    """Tell whether a path is relative, and is neither a command nor SQLite's `:memory:`."""
+    from shutil import which
+
+    is_command = os.path.basename(path) == path and which(path)
+    return not (os.path.isabs(os.path.expanduser(path)) or is_command or path == ":memory:")
 
 
 def _between_commas(text: str) -> list[str]:
@@ -82,6 +100,11 @@ def _between_commas(text: str) -> list[str]:
 @cache
 def _compiled(cls: Any) -> tuple[Codec, list[Setting]]:
     scope = Scope({}, {}).inside(cls, ())
+    if is_base_settings(cls):
+        raise DefinitionError(
+            f"{cls.__name__} would read other variables than @settings does; "
+            "derive it from pydantic.BaseModel"
+        )
     if hasattr(cls, "model_fields"):
         hints = {name: (field.annotation, scope) for name, field in cls.model_fields.items()}
     elif has_fields(cls):
@@ -100,15 +123,18 @@ def _compiled(cls: Any) -> tuple[Codec, list[Setting]]:
     for (name, hint), (key, schema) in zip(hints.items(), properties.items(), strict=True):
         classes = list(_classes_in(*hint))
         text = {"description": described[name]} if name in described else {}
+        variable = f"{cls.__mcpkit_settings__}{name.upper()}"
+        if key.isupper() and key not in (name.upper(), variable):
+            raise DefinitionError(f"{cls.__name__}.{name} is read from {variable}; drop its alias")
         fields.append(
             Setting(
                 name,
                 key,
-                variable=f"{cls.__mcpkit_settings__}{name.upper()}",
+                variable,
                 schema={**text, **without_null(schema)},
                 is_required=key in codec.schema.get("required", ()),
                 is_secret=any(re.fullmatch("Secret(Str|Bytes)?", c.__name__) for c in classes),
-                is_path=any(issubclass(each, PurePath) for each in classes),
+                is_path=_is_only_paths(*hint),
             )
         )
     return codec, fields
@@ -121,6 +147,16 @@ def _classes_in(hint: Any, scope: Scope) -> Iterator[type]:
     for argument in get_args(bare):
         if isinstance(argument, type) or get_origin(argument):
             yield from _classes_in(argument, scope)
+
+
+def _is_only_paths(hint: Any, scope: Scope) -> bool:
+    """Tell whether a hint is for paths on this machine, and for no other text."""
+    bare, scope, _ = peel(hint, scope)
+    parts = [part for part in get_args(bare) if part not in (type(None), ...)]
+    if get_origin(bare) is None:
+        return isinstance(bare, type) and issubclass(bare, Path)
+    is_types = all(isinstance(part, type) or get_origin(part) for part in parts)
+    return bool(parts) and is_types and all(_is_only_paths(part, scope) for part in parts)
 
 
 def settings_of(cls: type) -> list[Setting]:

@@ -86,7 +86,7 @@ class Anything(Codec):
         if isinstance(value, Enum):
             return wire_value(value)
         if isinstance(value, str):
-            return STRING.dump(value, state)
+            return "***" if cls is Secret else STRING.dump(value, state)
         if isinstance(value, (int, float)):
             return float(value) if isinstance(value, float) else int(value)
         if codec := standard_codec(cls):
@@ -104,8 +104,7 @@ class Anything(Codec):
             raise never_whole(value)
         if has_fields(cls) and not isinstance(value, tuple):
             shown = ((key, getattr(value, name)) for name, key in shown_fields(cls).items())
-            hidden = ((key, "***" if type(item) is Secret else item) for key, item in shown)
-            return tag_of(cls) | {key: item for key, item in hidden if is_set(item)}
+            return tag_of(cls) | {key: item for key, item in shown if is_set(item)}
         if (fields := named_items(value)) is not None:
             return fields
         if (items := as_sequence(value, state)) is not None:

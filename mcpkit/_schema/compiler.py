@@ -40,7 +40,9 @@ from mcpkit._schema.metadata import (
     Confinement,
     FieldMetadata,
     Secret,
+    forgot_settings,
     holds_secret,
+    is_base_settings,
     is_field,
     refuse_injection,
     refuse_misplaced_default,
@@ -299,6 +301,12 @@ class Compiler:
             return self._tuple(hint, arguments, scope)
         if not isinstance(origin, type):
             raise _unsupported(hint)
+        if len(arguments) > (1 if origin in _ARRAYS else 2) and origin in {
+            *_ARRAYS,
+            *_DICTIONARIES,
+        }:
+            count = "one type" if origin in _ARRAYS else "two types"
+            raise DefinitionError(f"{origin.__name__} takes {count}; put a marker in Annotated")
         if origin in _ARRAYS:
             return self._array(self.compile(arguments[0] if arguments else Any, scope), origin)
         if origin in _DICTIONARIES:
@@ -310,10 +318,16 @@ class Compiler:
         return self._class(origin, hint, scope)
 
     def _union(self, hints: tuple[Any, ...], scope: Scope) -> Codec:
-        branches = []
+        branches: list[Codec] = []
+        confined: list[Codec] = []
+        free: list[Codec] = []
         for hint in hints:
+            before = len(self.confinements)
             with suppress(LeftOut):
                 branches.append(self.compile(hint, scope))
+                (confined if len(self.confinements) > before else free).append(branches[-1])
+        if any(_takes_text_like(other.schema, each.schema) for each in confined for other in free):
+            raise DefinitionError("a path that Within refuses would pass as a str or a plain Path")
         if not branches:
             raise LeftOut("it is left out of the schema, so it needs a default")
         return union(branches)
@@ -344,10 +358,14 @@ class Compiler:
         if registered := self.config.types.get(cls):
             wire = self.compile(registered.wire, scope)
             return Converted(cls, wire, registered.load, registered.dump)
-        if hasattr(cls, "__mcpkit_settings__") and not (self.output or self.reads_settings):
-            raise DefinitionError(
-                f"a model could choose these settings; give {cls.__name__} a parameter of its own"
-            )
+        if not (self.output or self.reads_settings):
+            if hasattr(cls, "__mcpkit_settings__"):
+                raise DefinitionError(
+                    "a model could choose these settings; "
+                    f"give {cls.__name__} a parameter of its own"
+                )
+            if is_base_settings(cls) or (cls is Secret and self._open):
+                raise forgot_settings()
         if cls is Secret:
             return Converted(cls, STRING, Secret, lambda _: "***")
         if self.output and (plain := plain_hint(cls)):
@@ -429,6 +447,14 @@ class _Confined(Converted):
         super().__init__(object, inner, confinement._confine, lambda path: path)
 
 
+def _takes_text_like(schema: JSON, other: JSON) -> bool:
+    """Tell whether two schemas are both strings, or lists of them, and the first takes any text."""
+    if "items" in schema and "items" in other:
+        return _takes_text_like(schema["items"], other["items"])
+    is_limited = schema.keys() & {"enum", "const", "pattern", "format"}
+    return schema.get("type") == other.get("type") == "string" and not is_limited
+
+
 def _dump_and_load(codec: Codec, default: Any) -> Any:
     return codec.load(codec.dump(default, ConversionState()), ConversionState())
 
@@ -483,7 +509,8 @@ def _default_keyword(codec: Codec, default: Any) -> JSON:
         dumped = codec.dump(default, ConversionState())
     except Invalid:  # a sentinel, which a client could not send
         return {}
-    return {} if dumped is None or holds_secret(dumped) else {"default": dumped}
+    is_hidden = dumped == "***" != default or holds_secret(dumped)
+    return {} if dumped is None or is_hidden else {"default": dumped}
 
 
 def _literal_values(hint: Any, scope: Scope) -> list[Any]:

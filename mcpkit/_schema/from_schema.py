@@ -66,6 +66,7 @@ class CodecBuilder(Protocol):
     has_records: bool
     anything: Codec
     confinements: list[Confinement]
+    reads_settings: bool
 
     def field(
         self, name: str, codec: Codec, default: Any, required: bool, text: str | None = None

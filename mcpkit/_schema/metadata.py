@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, copy, without_none
@@ -59,6 +59,17 @@ class Field:
             max_length=max_length,
             pattern=pattern,
         )
+
+    #: With `__iter__`, this makes the description and the constraints hold in a pydantic model.
+    __is_annotated_types_grouped_metadata__ = True
+
+    def __iter__(self) -> Iterator[Any]:
+        if pydantic := sys.modules.get("pydantic"):
+            given = {**self._keywords, **self._limits}
+            given.pop("x-mcp-header", None)
+            if "pattern" in given:  # a compiled pattern runs on Python's engine, as ours do
+                given["pattern"] = re.compile(given["pattern"])
+            yield pydantic.Field(**given)
 
 
 class Secret(str):
@@ -266,9 +277,21 @@ def refuse_misplaced_default(default: object) -> None:
     """Refuse a default that is really a marker, and so would guard nothing."""
     refuse_injection([default])
     value = getattr(default, "default", None) if is_field(default) else default
-    for marker in getattr(value, "__metadata__", ()) if get_origin(value) else [value]:
-        if issubclass(marker if isinstance(marker, type) else type(marker), Confinement):
-            raise DefinitionError(
-                "Within belongs in the hint, as Annotated[Path, Within(folder)]; "
-                "as a default it would let any path through"
-            )
+    cls = value if isinstance(value, type) else type(value)
+    is_constraint = cls.__module__.partition(".")[0] == "annotated_types"
+    if is_constraint or issubclass(cls, Confinement) or get_origin(value) is Annotated:
+        raise DefinitionError(
+            "that default belongs in the hint, as in `path: Annotated[Path, Within(folder)]`; "
+            "after the = it guards nothing"
+        )
+
+
+def forgot_settings() -> DefinitionError:
+    return DefinitionError(
+        "a model would choose these settings; mark their class with @settings(prefix=...)"
+    )
+
+
+def is_base_settings(cls: type) -> bool:
+    """Tell whether a class is one of pydantic-settings, which read the environment themselves."""
+    return any(base.__module__.startswith("pydantic_settings.") for base in cls.__mro__)

@@ -19,6 +19,9 @@ from mcpkit._schema.hints import Scope
 from mcpkit._schema.libraries import for_a_view, is_orm_model, validate_rows
 from mcpkit._schema.metadata import (
     Confinement,
+    Field,
+    Secret,
+    forgot_settings,
     holds_secret,
     refuse_injection,
     refuse_misplaced_default,
@@ -61,8 +64,13 @@ def pydantic_codec(
     for node in () if compiler.output else nodes_of(adapter.core_schema):
         for field in getattr(node.get("cls"), "__pydantic_fields__", {}).values():
             refuse_injection(field.metadata)
-            refuse_misplaced_default(field.default)
+            if isinstance(field.default, Field):
+                raise DefinitionError("as a default in a model, use pydantic's own Field")
+            if field.annotation is Secret and not compiler.reads_settings:
+                raise forgot_settings()
             _refuse_unconfined_default(field, node["cls"])
+        if node.get("type") == "default":
+            refuse_misplaced_default(node.get("default"))
         if isinstance(owner := getattr(node.get("function"), "__self__", None), Confinement):
             compiler.confinements.append(owner)
     for node in _nodes_in(schema):

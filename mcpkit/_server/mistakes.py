@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._features.component import BaseComponent
+from mcpkit._features.marks import marked_options
 from mcpkit._schema.problems import nearest
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,7 +74,7 @@ def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] |
 
     That decorator has not been applied yet, so the check runs later: at the start, and at a call.
     """
-    function = component.signature.function
+    signature, kind, function = component.signature, component.kind, component.signature.function
     if not (code := getattr(component.signature.core, "__code__", None)):
         return None
     # A function's first line is its top decorator's. A plain call comes after its last line.
@@ -95,8 +96,13 @@ def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] |
         # In a loop, the name may by now be bound to a later function with the same layers.
         if _layers(bound) != _layers(function) and _refers_to(bound, code):
             raise DefinitionError(
-                f"{where}: a decorator above @server.{component.kind} would never run for a "
-                f"client; put @server.{component.kind} on top"
+                f"{where}: a decorator above @server.{kind} would never run for a "
+                f"client; put @server.{kind} on top"
+            )
+        if frames and (late := marked_options(signature, kind).keys() - component.options.keys()):
+            raise DefinitionError(
+                f"{where}: @{kind} comes after @server.{kind} has added the function; "
+                f"give {min(late)}= to @server.{kind}"
             )
         if is_last_look:
             frames.clear()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.log import ERROR, announce, log
+from mcpkit._features.marks import marks_of
 from mcpkit._features.service import Service
 from mcpkit._runtime.loops import running_loop
 from mcpkit._schema.problems import nearest
@@ -147,6 +148,7 @@ def _set_up(
         if _address(options) != _address({}):
             log('serving on stdio; for host and port to apply, call run("http", ...)')
     _check_second_import(service)
+    _point_out_marks(service)
     service.prepare()
     try:
         service.read_settings_ahead()
@@ -171,6 +173,16 @@ def _with_flags(options: RunOptions, flags: Namespace) -> RunOptions:
         "allowed_hosts": options.get("allowed_hosts") or flags.allow_host,
         "allow_unauthenticated": options.get("allow_unauthenticated", flags.allow_unauthenticated),
     }
+
+
+def _point_out_marks(service: Service) -> None:
+    """Name the functions beside a server that only `main` or the command line would serve."""
+    namespace = service.catalogue.server._namespace
+    marks = [mark for value in list(namespace.values()) for mark in marks_of(value)]
+    added = {each.signature.core for each in service.catalogue.all()} if marks else ()
+    for mark in marks:
+        if mark.signature.scope.module is namespace and mark.signature.core not in added:
+            log(f"{mark.name} is marked, but not added; to serve it, write @server.{mark.kind}")
 
 
 def _check_second_import(service: Service) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, MAX_DEPTH, without_none
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.marks import decorator, marked_in, marks_of, with_uri
+from mcpkit._features.marks import decorator, marked_in, marked_options, marks_of, with_uri
 from mcpkit._features.methods import BUILT_IN
 from mcpkit._features.service import Hook, Service
 from mcpkit._features.tools import Tool, ToolOptions
@@ -494,8 +494,10 @@ class Server:
     def _adder(self, cls: type[BaseComponent], options: Mapping[str, Any], function: Any) -> Any:
         def add(function: Any) -> None:
             refuse_method(function, cls.kind)
-            component = cls(Signature(function), options, self._service.config)
-            check = component.signature.check_decorators = check_for_decorator_above(component)
+            signature = Signature(function)
+            given = marked_options(signature, cls.kind) | without_none(**options)
+            component = cls(signature, given, self._service.config)
+            check = signature.check_decorators = check_for_decorator_above(component)
             self._service.add([component])
             # Check the previous function now, as this function may take over its name.
             previous, self._check_last_added = self._check_last_added, check

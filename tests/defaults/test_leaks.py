@@ -215,6 +215,7 @@ def error_text(server, error):
             "502 for 'https://proxy.test/get/https%3A%2F%2Fa.test%2Fv1%3Fkey%3Dabc%26q%3Dx'",
             "'https://proxy.test/get/https%3A%2F%2Fa.test%2Fv1%3F***'",
         ),
+        ("at /r/https%3A//a.test/v1%3Fkey%3Dabc", "/r/https%3A//a.test/v1%3F***"),
         ("no way to amqp%3a%2f%2fapp%3apw%40db.test%2fx", "amqp%3a%2f%2f***%40db.test%2fx"),
         ("is x=1? Write to help@a.test", "is x=1? Write to help@a.test"),
     ],

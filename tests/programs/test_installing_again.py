@@ -1,5 +1,6 @@
 """An entry means the same in any folder, and a second `install` lifts no guard."""
 
+import json
 import os
 
 import pytest
@@ -55,7 +56,7 @@ def test_a_filter_is_not_dropped(install, user, guard):
     assert install("--days", "1", *guard).returncode == 0
     before = user.config.read_bytes()
     done = install("--days", "2")
-    assert done.returncode == 1 and f"has {guard[0]}, which this would drop" in done.stderr
+    assert done.returncode == 1 and f"entry has {guard[0]}" in done.stderr
     assert user.config.read_bytes() == before
     assert install("--days", "2", *guard).returncode == 0
     assert user.entry("desk")["env"]["DESK_DAYS"] == "2"
@@ -75,7 +76,73 @@ def test_a_second_entry_counts_on_no_variable_of_the_first(install, user):
 
 
 def test_what_may_be_a_slip_is_pointed_out(install, user):
-    said = install("--days", "1", "--env", "DESK_DAY=4", "--notes", "typo").stderr
+    said = install("--days", "1", "--env", "DESK_DAY=4", "--notes", "./typo").stderr
     assert "DESK_DAY is no setting" in said and "DESK_DAYS" in said
     assert f"DESK_NOTES is {user.project}{os.sep}typo, which does not exist yet" in said
     assert "keeping the entry's DESK_DAYS, though this shell's" in install(DESK_DAYS="9").stderr
+
+
+def test_no_other_spelling_or_shorter_list_lifts_a_filter(install, user):
+    both = ["--exclude", "erase", "--exclude", "look"]
+    assert install("--days", "1", *both).returncode == 0
+    before = user.config.read_bytes()
+    assert "has --exclude look, which" in install(*both[:2]).stderr
+    assert "has --exclude" in install("--no-check").stderr
+    assert (
+        "has --exclude"
+        in install("--days", "1", "--name", "desk", target="served.py:server").stderr
+    )
+    assert user.config.read_bytes() == before
+
+
+VAULT = """
+    from dataclasses import dataclass
+    from pathlib import Path, PurePosixPath
+    from typing import Literal
+    from mcpkit import settings, tool
+
+    @settings(prefix="V_")
+    @dataclass
+    class Config:
+        vault: Path
+        inbox: Path = Path("Inbox")
+        index: Path = Path("index.db")
+        model: str | Path = "small.bin"
+        cache: Path | Literal["off"] = "off"
+        remote: PurePosixPath = PurePosixPath("uploads")
+        shell: Path = Path("sh")
+
+    @tool
+    def where(config: Config) -> str:
+        return str(config.vault / config.inbox)
+"""
+
+
+def test_a_path_that_may_belong_below_another_is_not_guessed_at(user):
+    write_module(user.project, VAULT)
+    (vault := user.root / "vault").mkdir()
+    done = user.run("call", "served.py", "where", "--vault", str(vault), "--inbox", "Daily")
+    assert done.stdout.strip() == str(vault / "Daily")
+    done = user.install("--vault", str(vault))
+    assert done.returncode == 2 and f"{vault / 'Inbox'}" in done.stderr
+    assert user.install("--vault", str(vault), "--inbox", str(vault / "Inbox")).returncode == 0
+    assert user.entry()["env"] == {
+        "V_VAULT": str(vault),
+        "V_INBOX": str(vault / "Inbox"),
+        "V_INDEX": str(user.project / "index.db"),
+    }
+
+
+def test_below_the_working_folder_there_is_no_doubt(user):
+    write_module(user.project, VAULT)
+    assert user.install("--vault", ".").returncode == 0
+    assert user.entry()["env"]["V_INBOX"] == str(user.project / "Inbox")
+
+
+def test_a_bundle_keeps_no_data_in_its_own_folder(install, user):
+    (user.project / "a").write_text("packed")
+    write_module(user.project, DESK.replace('Path = Path("~/notes")', 'Path = Path("a")'))
+    done = user.run("bundle", "served.py", "--days", "1", "--include", "a", "--json", DESK_DAYS="1")
+    asked = json.loads(done.stdout)["manifest"]["user_config"]
+    assert asked["DESK_DATABASE"]["required"] and "default" not in asked["DESK_DATABASE"]
+    assert (asked["DESK_NOTES"]["default"], asked["DESK_SCRATCH"]["default"]) == ("a", ":memory:")

@@ -81,7 +81,9 @@ def seen_by_a_tool(cls, **options):
         ("ports", "80, 443", (80, 443)),
         ("folder", "~/a b", Path.home() / "a b"),
         ("folder", " ", None),
-        ("folder", "a", Path("a").absolute()),
+        ("folder", "./a", Path("a").absolute()),
+        ("folder", "tests", Path("tests").absolute()),
+        ("folder", "not here", Path("not here")),  # it may be meant to go below another folder
         *(("roots", text, [Path.home() / "a"]) for text in ("~/a", '["~/a"]')),
         ("key", "12345", "12345"),
     ],

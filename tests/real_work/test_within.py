@@ -140,7 +140,7 @@ def test_a_template(root):
         (lambda: make_dataclass("D", [("a", Here, field(default_factory=Path))]), "plain default"),
         (lambda: Within(None), "needs a folder"),
         (lambda: Within(Config, "rot"), "Config has no field 'rot'; its fields: root"),
-        (lambda: Within(Path, "root"), "a settings class and a field"),
+        (lambda: Within(Path, "root"), "Path is not marked with @settings"),
         (lambda: make_dataclass("D", [("a", Path, Within("."))]), "belongs in the hint"),
         (lambda: pydantic.create_model("M", a=(Path, Within("."))), "belongs in the hint"),
         (lambda: Within(Config.root), r'write Within\(Config, "root"\)'),
@@ -160,11 +160,17 @@ def test_so_is_writing_it_as_the_default(hint, default):
         server_with(hint, default)
 
 
-def test_a_relative_folder_never_opens_the_whole_disk(monkeypatch):
+@pytest.mark.parametrize("folder", [lambda: ["."], lambda: [Path.cwd()], lambda: [Config, "root"]])
+def test_starting_at_the_top_never_opens_the_whole_disk(monkeypatch, tmp_path, folder):
     monkeypatch.chdir(top := Path.cwd().anchor)  # where some hosts start a server
-    with pytest.raises(DefinitionError, match="whole disk"):
-        Within(".")
-    assert Within(top)._confine(Path("a")) == Path(top, "a")
+    server, seen = server_with(Annotated[Path, Within(*folder())])
+    with Client(server, overrides={Config: Config(Path("."))}) as client:
+        assert "whole disk" in client.call("take", x="a", expect_error=True).text
+    monkeypatch.chdir(tmp_path)
+    server, seen = server_with(Annotated[Path, Within(top)])
+    with Client(server) as client:
+        client.call("take", x="a")
+    assert seen[0] == Path(top, "a")
 
 
 def test_a_default_object_is_confined_each_time_that_its_class_is_used(root):

@@ -78,7 +78,7 @@ def main(options: Namespace) -> int:
             _try_unpacked(files, folder, options.env, defaults)
     if options.output and not options.targets:  # otherwise every API's bundle is named `openapi`
         served["serverInfo"]["name"] = Path(options.output).stem
-    asked = asked_for(options.env, fields, defaults)
+    asked = asked_for(options.env, fields, defaults, sources.files)
     described = manifest(served, project, libraries, asked)
     files["manifest.json"] = json.dumps(described, indent=2, ensure_ascii=False).encode()
     path = Path(options.output or f"{described['name']}.mcpb").expanduser().absolute()

@@ -8,7 +8,7 @@ from argparse import Namespace
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, encode
 from mcpkit._base.log import announce, log
-from mcpkit._functions.settings import Setting, missing_text
+from mcpkit._functions.settings import Setting, depends_on_folder, missing_text
 from mcpkit._schema.problems import nearest
 
 
@@ -23,12 +23,13 @@ def given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> di
     if copied := sorted(given.keys() - from_flags.keys()):
         announce(f"copying into the entry, from this shell: {', '.join(copied)}")
     given |= from_flags
+    paths = {}
     for field in fields:
-        text = given.get(field.variable) or entry.get(field.variable, "")
-        if field.is_path and not text and field in lacking:
-            text = _relative_default(field)
+        default = field.default_text if field in lacking and field.relative_defaults else ""
+        text = given.get(field.variable) or entry.get(field.variable) or default
         if field.is_path and text and not text.startswith(("$", "{")):
-            given[field.variable] = _with_absolute_paths(field, text)
+            paths[field.variable] = field.value_of(text)
+    given |= _absolute(paths)
     if missing := [f for f in lacking if f.is_required and not given.get(f.variable)]:
         problem = f"{missing_text(missing)}\nGive them here with --env, --env-file or their flags."
         if not (options.no_check or options.print):
@@ -38,25 +39,29 @@ def given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> di
     return given
 
 
-def _relative_default(field: Setting) -> str:
-    """Give a default that depends on the working folder, which each host chooses for itself."""
-    default = field.schema.get("default")
-    paths = default if isinstance(default, list) else [default]
-    is_relative = (
-        isinstance(path, str) and not path.startswith("~") and field.value_of(path) != path
-        for path in paths
-        if not os.path.isabs(str(path))
-    )
-    return field.default_text if any(is_relative) else ""
+def _absolute(paths: JSON) -> dict[str, str]:
+    """Fix each variable's path, or list of paths, since each host chooses a working folder."""
+    folders = [path for path in paths.values() if isinstance(path, str) and os.path.isdir(path)]
 
+    def fixed(variable: str, path: str) -> str:
+        if depends_on_folder(path):
+            for below in (os.path.join(folder, path) for folder in folders):
+                may_be_meant = os.path.exists(below) or not os.path.splitext(path)[1]
+                if may_be_meant and os.path.abspath(below) != os.path.abspath(path):
+                    raise DefinitionError(
+                        f"is {variable} {os.path.abspath(path)}, or {below}? Give its whole path"
+                    )
+            path = os.path.abspath(path)
+        if os.path.isabs(path) and not os.path.exists(path):
+            announce(f"{variable} is {path}, which does not exist yet")
+        return path
 
-def _with_absolute_paths(field: Setting, text: str) -> str:
-    paths = field.value_of(text)
-    if not isinstance(paths, str):
-        return encode(paths)
-    if os.path.isabs(paths) and not os.path.exists(paths):
-        announce(f"{field.variable} is {paths}, which does not exist yet")
-    return paths
+    return {
+        name: fixed(name, value)
+        if isinstance(value, str)
+        else encode([fixed(name, str(each)) for each in value])
+        for name, value in paths.items()
+    }
 
 
 def _point_out_slips(fields: list[Setting], entry: JSON, given: dict[str, str]) -> None:

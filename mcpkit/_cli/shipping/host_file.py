@@ -7,8 +7,9 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -139,7 +140,16 @@ def _write(path: Path, data: bytes, like: Path) -> None:
             os.chmod(temporary, like.stat().st_mode & mask)
             if sys.platform != "win32" and os.geteuid() == 0:
                 os.chown(temporary, like.stat().st_uid, like.stat().st_gid)
-        os.replace(temporary, path)
+        _replace(temporary, path)
     except BaseException:
         os.unlink(temporary)
         raise
+
+
+def _replace(source: str, path: Path) -> None:
+    """Replace a file. Windows refuses that for as long as another process is looking at it."""
+    for _ in range(40 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            return os.replace(source, path)
+        time.sleep(0.05)
+    os.replace(source, path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from argparse import Namespace
 from contextlib import suppress
 from os.path import abspath
@@ -39,22 +40,23 @@ def main(options: Namespace) -> int:
     try:
         with locked(path):
             file = HostFile(host, path)
-            if file.servers.get(name) and subject not in host.words_of(file.servers[name]):
-                if not options.name:
-                    announce(
-                        f"another server is called {name} in {path}; choose with --name",
-                        level=ERROR,
-                    )
-                    return 1
-                file.remove(name)  # the new entry must not inherit the other server's variables
-            if problem := lost_filter(host, file.servers.get(name), entry):
+            old = file.servers.get(name)
+            is_another = old and subject not in host.words_of(old)
+            if is_another and not options.name:
+                announce(
+                    f"another server is called {name} in {path}; choose with --name", level=ERROR
+                )
+                return 1
+            if problem := lost_filter(host, old, entry):
                 announce(
                     f"{name}'s entry has {problem}, which this would drop; "
                     "give it again, or lift it with uninstall first",
                     level=ERROR,
                 )
                 return 1
-            report_lost_plugins(host, file.servers.get(name), entry)
+            report_lost_plugins(host, old, entry)
+            if is_another:  # the new entry must not inherit the other server's variables
+                file.remove(name)
             file.update(name, entry)
             file.warn_if_too_loose()
             changed = file.save()
@@ -151,12 +153,13 @@ def _local(host: Host, options: Namespace, name: str | None = None) -> tuple[str
         served, env, _ = _prove(host, command, env, kept)
     _check_entry(host, options.host, [], {k: v for k, v in env.items() if k not in checked})
     if options.no_check:
-        found, proof = untried_name, ""
+        found, proof = kept_from or untried_name, ""
     elif isinstance(served, DefinitionError):
         raise served
     else:
         found, count = served["serverInfo"]["name"], len(served["tools"])
-        proof = f"It starts, and has {count} tool{'s' * (count != 1)}."
+        where = " under uv" * (command[0] != sys.executable)
+        proof = f"It starts{where}, and has {count} tool{'s' * (count != 1)}."
     if kept and kept_from != _name(options, found):  # those variables are another entry's
         return _local(host, options, _name(options, found))
     return found, host.entry(command, env), subject, proof

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterable
+from pathlib import PurePath
 
 from mcpkit._base.json import JSON
 from mcpkit._cli.shipping.libraries import Libraries
@@ -57,14 +59,23 @@ def _pinned_to_indexes(indexes: dict[str, str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def asked_for(variables: list[str], fields: list[Setting], given: dict[str, str]) -> JSON:
+def asked_for(
+    variables: list[str], fields: list[Setting], given: dict[str, str], packed: Iterable[str]
+) -> JSON:
     """Build the manifest's `user_config`, keyed by variable. Values in `given` become defaults."""
     asked = {"type": "string", "required": True, "sensitive": True}
     config = {
         name: {**asked, "title": name, "description": f"The server reads this as {name}."}
         for name in variables
     }
-    return config | {field.variable: _option(field, given.get(field.variable)) for field in fields}
+    there = {path for name in packed for path in (PurePath(name), *PurePath(name).parents[:-1])}
+    for field in fields:
+        # The user's data must not go into the bundle's folder, which is the host's to remove.
+        if not there.issuperset(map(PurePath, field.relative_defaults)):
+            schema = {key: value for key, value in field.schema.items() if key != "default"}
+            field = field._replace(schema=schema, is_required=True)
+        config[field.variable] = _option(field, given.get(field.variable))
+    return config
 
 
 def _option(field: Setting, given: str | None) -> JSON:

@@ -11,8 +11,6 @@ from mcpkit._base.log import log
 from mcpkit._cli.shipping.host_file import FAILURES, HostFile, locked, path_for
 from mcpkit._cli.shipping.hosts import Host
 
-_FILTERS = ("--read-only", "--only", "--exclude")
-
 
 def variables_already_there(
     host: Host, options: Namespace, subject: str, name: str | None
@@ -31,19 +29,25 @@ def variables_already_there(
 
 def lost_filter(host: Host, old: object, new: JSON) -> str | None:
     """Name a flag with which the old entry hides tools, if the new entry lacks it."""
-    had, has = ({word.partition("=")[0] for word in _own_words(host, each)} for each in (old, new))
-    return next((flag for flag in _FILTERS if flag in had - has), None)
+    had, has = (_flags(host, each) for each in (old, new))
+    if excluded := _values(had, "--exclude") - _values(has, "--exclude"):
+        return f"--exclude {min(excluded)}"
+    return next(
+        (flag for flag in ("--read-only", "--only") if flag in had and flag not in has), None
+    )
 
 
 def report_lost_plugins(host: Host, old: object, new: JSON) -> None:
-    had, has = (
-        {name for flag, name in pairwise(_own_words(host, each)) if flag == "--plugin"}
-        for each in (old, new)
-    )
+    had, has = (_values(_flags(host, each), "--plugin") for each in (old, new))
     for name in sorted(had - has):
         log(f"the entry no longer has --plugin {name}")
 
 
-def _own_words(host: Host, entry: object) -> list[str]:
-    """List the words of an entry, without the program's own arguments."""
-    return list(takewhile("--".__ne__, map(str, host.words_of(entry))))
+def _flags(host: Host, entry: object) -> list[str]:
+    """List an entry's words before the program's own, with each `--flag=value` as two words."""
+    words = takewhile("--".__ne__, map(str, host.words_of(entry)))
+    return [part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+
+
+def _values(words: list[str], flag: str) -> set[str]:
+    return {value for word, value in pairwise(words) if word == flag}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._base.json import JSON, without_none
@@ -28,6 +28,8 @@ def form(text: str, wanted: Any, config: SchemaConfig) -> tuple[JSON, Callable[[
         schema = {"type": "object", "properties": {}, **wanted}
         codec = SchemaReader(compiler, schema).read(schema)
     else:
+        if isinstance(wanted, (list, tuple)):
+            wanted = Literal[tuple(wanted)]
         scope = Scope(vars(sys.modules["__main__"]), {})
         codec = compiler.compile(wanted, scope)
         if is_single := "properties" not in codec.schema:
