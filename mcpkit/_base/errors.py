@@ -55,6 +55,13 @@ class Cancelled(BaseException):
     """The request was cancelled, so nobody waits for its result any more."""
 
 
+def refuse_text_as_switch(**switches: object) -> None:
+    """Refuse text for a switch. From a variable, "false" would count as true."""
+    for name, value in switches.items():
+        if isinstance(value, str):
+            raise DefinitionError(f"{name} must be True or False, not {value!r}")
+
+
 def require_extra(extra: str, module: str, package: str | None = None) -> None:
     """Raise an error that says what to install, if an optional dependency is missing."""
     from importlib.util import find_spec

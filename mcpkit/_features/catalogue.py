@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -301,8 +301,10 @@ def _cursor_of(component: BaseComponent) -> str:
 
 
 def _verdict(answer: object) -> bool:
-    # An awaitable is truthy, and would count as a yes.
+    # An awaitable or an iterator is truthy, and would count as a yes.
     if answer is not True and isinstance(answer, Awaitable):
         getattr(answer, "close", lambda: None)()
         raise TypeError("a filter must be sync; await in middleware, and use request.state")
+    if answer is not True and isinstance(answer, Iterator):
+        raise TypeError("a filter gave an iterator; pass it to all() or any()")
     return bool(answer)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict
 
-from mcpkit._base.errors import DefinitionError, UnresolvedName
+from mcpkit._base.errors import DefinitionError, UnresolvedName, refuse_text_as_switch
 from mcpkit._base.json import JSON, encode, without_none
 from mcpkit._functions.calling import place_of
-from mcpkit._functions.content import annotations_of
+from mcpkit._functions.content import HINTS, annotations_of
 from mcpkit._functions.function import Function, blamed_on
 from mcpkit._protocol.request import Component
 from mcpkit._runtime.executor import Place
@@ -175,6 +175,8 @@ class BaseComponent:
                 raise DefinitionError(f"{name} must be a list of strings, not {value!r}")
             if name in _SWITCHES and not isinstance(value, bool):
                 raise DefinitionError(f"{name} must be True or False, not {value!r}")
+            if name in HINTS or name in ("main_thread", "structured_output"):
+                refuse_text_as_switch(**{name: value})
             if name in ("icons", "meta", "annotations", "input_schema", "output_schema"):
                 self._check_json(name, value)
         if self.options.get("main_thread") and self.signature.is_async:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MARKS = "__mcpkit__"
+_GUARDS = ("confirm", "scopes", "tags", "timeout", "cancellable", "main_thread")
 _PLAIN = SchemaConfig()
 
 
@@ -99,11 +100,17 @@ def marks_of(value: Any) -> tuple[BaseComponent, ...]:
 
 
 def marked_options(signature: Signature, kind: str) -> dict[str, Any]:
-    """Collect the options that `@tool` or its like gave a function, apart from its name."""
-    marks = marks_of(signature.function) or marks_of(signature.core)
-    options = {k: v for mark in marks if mark.kind == kind for k, v in mark.options.items()}
-    options.pop("name", None)
-    return options
+    """Collect the options that `@tool` or its like gave a function, apart from its name.
+
+    A `partial` gets only the guards, since a claim such as `read_only` may not hold for it.
+    """
+    own = marks_of(signature.function)
+    return {
+        name: value
+        for mark in own or marks_of(signature.core)
+        for name, value in mark.options.items()
+        if mark.kind == kind and (name != "name" if own else name in _GUARDS)
+    }
 
 
 def _own_marks(value: object) -> object:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName
+from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName, refuse_text_as_switch
 from mcpkit._base.json import JSON
 from mcpkit._functions.context import Context
 from mcpkit._schema.codec import MISSING
@@ -41,6 +41,7 @@ class Depends:
     def __init__(self, provider: Callable[..., Any], *, shared: bool = False) -> None:
         if not callable(provider):
             raise DefinitionError(f"Depends takes the provider itself, not its value: {provider!r}")
+        refuse_text_as_switch(shared=shared)
         self.provider = provider
         """The function or generator, sync or async, that makes the value."""
         self.shared = shared

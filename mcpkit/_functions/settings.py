@@ -23,7 +23,7 @@ from mcpkit._schema.metadata import Secret, is_base_settings
 from mcpkit._schema.problems import Invalid, Problem
 from mcpkit._schema.unions import without_null
 
-_FROM_HERE = re.compile(r"\.\.?[/\\]")
+_LOCATED = re.compile(r"~|\.\.?[/\\]")
 #: The values given on the command line, by the name of each flag's environment variable.
 from_flags: dict[str, str] = {}
 
@@ -39,6 +39,8 @@ class Setting(NamedTuple):
     is_required: bool
     is_secret: bool
     is_path: bool
+    #: Whether the hint allows a path, though perhaps other text too.
+    may_be_path: bool
     #: Whether a trial start found a value, for example in a `.env` file that the program loads.
     is_supplied: bool = False
 
@@ -61,11 +63,11 @@ class Setting(NamedTuple):
             with suppress(ValueError):
                 written = decode(text) if text.startswith("[") else _between_commas(text)
                 return [item.value_of(each) if type(each) is str else each for each in written]
-        if not self.is_path:
-            return text
         # A relative path that names nothing here may be meant to go below another folder.
-        path = os.path.expanduser(text)
-        return os.path.abspath(path) if os.path.exists(path) or _FROM_HERE.match(path) else path
+        is_located = _LOCATED.match(text) or (self.is_path and os.path.exists(text))
+        return (
+            os.path.abspath(os.path.expanduser(text)) if self.may_be_path and is_located else text
+        )
 
     @property
     def relative_defaults(self) -> list[str]:
@@ -83,11 +85,8 @@ class Setting(NamedTuple):
 
 
 def depends_on_folder(path: str) -> bool:
-    """Tell whether a path is relative, and is neither a command nor SQLite's `:memory:`."""
-    from shutil import which
-
-    is_command = os.path.basename(path) == path and which(path)
-    return not (os.path.isabs(os.path.expanduser(path)) or is_command or path == ":memory:")
+    """Tell whether a path is relative. SQLite's `:memory:` is no file at all."""
+    return not (os.path.isabs(os.path.expanduser(path)) or path == ":memory:")
 
 
 def _between_commas(text: str) -> list[str]:
@@ -135,6 +134,7 @@ def _compiled(cls: Any) -> tuple[Codec, list[Setting]]:
                 is_required=key in codec.schema.get("required", ()),
                 is_secret=any(re.fullmatch("Secret(Str|Bytes)?", c.__name__) for c in classes),
                 is_path=_is_only_paths(*hint),
+                may_be_path=any(issubclass(each, Path) for each in classes),
             )
         )
     return codec, fields
@@ -172,7 +172,7 @@ def read(cls: type) -> Any:
     codec, fields = _compiled(cls)
     values = {}
     for field in fields:
-        has_home = field.is_path and field.default_text.startswith("~")
+        has_home = field.may_be_path and field.default_text.startswith("~")
         if text := field.given() or (field.default_text if has_home else ""):
             value = values[field.key] = field.value_of(text)
             if field.is_secret:

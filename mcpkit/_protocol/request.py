@@ -44,6 +44,10 @@ class Principal:
     def __init__(
         self, subject: str, scopes: Iterable[str] = (), claims: Mapping[str, Any] | None = None
     ) -> None:
+        if subject is None:  # as from a lookup of an unknown token
+            raise TypeError("a Principal needs a subject; to refuse a token, return None")
+        if isinstance(scopes, Mapping):
+            raise TypeError("scopes must be a list; give a dict as claims=")
         self.subject = subject
         self.scopes = scope_set(scopes)
         self.claims: Mapping[str, Any] = claims or {}

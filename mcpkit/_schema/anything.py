@@ -85,8 +85,11 @@ class Anything(Codec):
             return plain
         if isinstance(value, Enum):
             return wire_value(value)
+        if cls is Secret:
+            state.has_hidden = True
+            return "***"
         if isinstance(value, str):
-            return "***" if cls is Secret else STRING.dump(value, state)
+            return STRING.dump(value, state)
         if isinstance(value, (int, float)):
             return float(value) if isinstance(value, float) else int(value)
         if codec := standard_codec(cls):

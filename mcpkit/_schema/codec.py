@@ -24,6 +24,8 @@ class ConversionState:
     attachments: dict[int, tuple[int, Any]] | None = None
     #: How many keys a dump has left out, as no hint declares them.
     dropped = 0
+    #: Whether a dump has put `***` in place of a `Secret`.
+    has_hidden = False
     _memo: dict[Any, Any] | None = None
 
     @property

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from functools import partial
+from itertools import product
 from typing import Any, ForwardRef, get_args, get_origin
 
 from mcpkit._base.errors import DefinitionError, LeftOut, UnresolvedName
@@ -44,8 +45,10 @@ from mcpkit._schema.metadata import (
     holds_secret,
     is_base_settings,
     is_field,
+    is_marker,
     refuse_injection,
     refuse_misplaced_default,
+    unconfined_branch,
 )
 from mcpkit._schema.problems import Invalid
 from mcpkit._schema.records import Member, Record
@@ -301,12 +304,8 @@ class Compiler:
             return self._tuple(hint, arguments, scope)
         if not isinstance(origin, type):
             raise _unsupported(hint)
-        if len(arguments) > (1 if origin in _ARRAYS else 2) and origin in {
-            *_ARRAYS,
-            *_DICTIONARIES,
-        }:
-            count = "one type" if origin in _ARRAYS else "two types"
-            raise DefinitionError(f"{origin.__name__} takes {count}; put a marker in Annotated")
+        if any(is_marker(each) or is_field(each) for each in arguments[1:]):
+            raise DefinitionError("a marker goes in Annotated, as in list[Annotated[T, marker]]")
         if origin in _ARRAYS:
             return self._array(self.compile(arguments[0] if arguments else Any, scope), origin)
         if origin in _DICTIONARIES:
@@ -327,7 +326,7 @@ class Compiler:
                 branches.append(self.compile(hint, scope))
                 (confined if len(self.confinements) > before else free).append(branches[-1])
         if any(_takes_text_like(other.schema, each.schema) for each in confined for other in free):
-            raise DefinitionError("a path that Within refuses would pass as a str or a plain Path")
+            raise unconfined_branch()
         if not branches:
             raise LeftOut("it is left out of the schema, so it needs a default")
         return union(branches)
@@ -364,7 +363,7 @@ class Compiler:
                     "a model could choose these settings; "
                     f"give {cls.__name__} a parameter of its own"
                 )
-            if is_base_settings(cls) or (cls is Secret and self._open):
+            if is_base_settings(cls) or (cls is Secret and self._open and not self.titles):
                 raise forgot_settings()
         if cls is Secret:
             return Converted(cls, STRING, Secret, lambda _: "***")
@@ -448,11 +447,15 @@ class _Confined(Converted):
 
 
 def _takes_text_like(schema: JSON, other: JSON) -> bool:
-    """Tell whether two schemas are both strings, or lists of them, and the first takes any text."""
-    if "items" in schema and "items" in other:
-        return _takes_text_like(schema["items"], other["items"])
+    """Tell whether a schema takes any text in a place where `other` takes text."""
+    if "anyOf" in schema or "anyOf" in other:
+        pairs = product(schema.get("anyOf", [schema]), other.get("anyOf", [other]))
+        return any(_takes_text_like(*pair) for pair in pairs)
+    for inner in ("items", "additionalProperties"):
+        if isinstance(schema.get(inner), dict) and isinstance(other.get(inner), dict):
+            return _takes_text_like(schema[inner], other[inner])
     is_limited = schema.keys() & {"enum", "const", "pattern", "format"}
-    return schema.get("type") == other.get("type") == "string" and not is_limited
+    return not schema or (schema.get("type") == other.get("type") == "string" and not is_limited)
 
 
 def _dump_and_load(codec: Codec, default: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
@@ -14,6 +14,8 @@ from mcpkit._schema.codec import MISSING
 from mcpkit._schema.hints import is_union
 
 _LIMITS = ("ge", "gt", "le", "lt", "multiple_of", "min_length", "max_length")
+#: The key that marks the place of a `Field` with constraints in a pydantic schema.
+UNENFORCED = "mcpkit_unenforced"
 _PYDANTIC_HOOKS = ("__get_pydantic_core_schema__", "__get_pydantic_json_schema__")
 
 
@@ -60,16 +62,17 @@ class Field:
             pattern=pattern,
         )
 
-    #: With `__iter__`, this makes the description and the constraints hold in a pydantic model.
-    __is_annotated_types_grouped_metadata__ = True
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        """Leave a trace in a pydantic model, which would skip the constraints without a word."""
+        schema = handler(source)
+        return (
+            {**schema, "metadata": {**schema.get("metadata", {}), UNENFORCED: True}}
+            if self._limits
+            else schema
+        )
 
-    def __iter__(self) -> Iterator[Any]:
-        if pydantic := sys.modules.get("pydantic"):
-            given = {**self._keywords, **self._limits}
-            given.pop("x-mcp-header", None)
-            if "pattern" in given:  # a compiled pattern runs on Python's engine, as ours do
-                given["pattern"] = re.compile(given["pattern"])
-            yield pydantic.Field(**given)
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        return handler(schema) | without_none(description=self._keywords.get("description"))
 
 
 class Secret(str):
@@ -273,13 +276,21 @@ def refuse_injection(markers: Iterable[object]) -> None:
                 )
 
 
+def is_marker(value: object) -> bool:
+    """Tell whether a value is a constraint or a `Within`, which act only in `Annotated`."""
+    cls = value if isinstance(value, type) else type(value)
+    return cls.__module__.partition(".")[0] == "annotated_types" or issubclass(cls, Confinement)
+
+
+def unconfined_branch() -> DefinitionError:
+    return DefinitionError("a path that Within refuses would pass as a str or a plain Path")
+
+
 def refuse_misplaced_default(default: object) -> None:
     """Refuse a default that is really a marker, and so would guard nothing."""
     refuse_injection([default])
     value = getattr(default, "default", None) if is_field(default) else default
-    cls = value if isinstance(value, type) else type(value)
-    is_constraint = cls.__module__.partition(".")[0] == "annotated_types"
-    if is_constraint or issubclass(cls, Confinement) or get_origin(value) is Annotated:
+    if is_marker(value) or get_origin(value) is Annotated:
         raise DefinitionError(
             "that default belongs in the hint, as in `path: Annotated[Path, Within(folder)]`; "
             "after the = it guards nothing"

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, get_args
 
 import pydantic
 from pydantic_core import PydanticOmit, PydanticSerializationError
@@ -15,9 +16,10 @@ from mcpkit._schema.codec import Codec, ConversionState, Wrapper
 from mcpkit._schema.containers import as_mapping
 from mcpkit._schema.foreign import as_items
 from mcpkit._schema.from_schema import CodecBuilder, SchemaReader
-from mcpkit._schema.hints import Scope
+from mcpkit._schema.hints import Scope, is_union
 from mcpkit._schema.libraries import for_a_view, is_orm_model, validate_rows
 from mcpkit._schema.metadata import (
+    UNENFORCED,
     Confinement,
     Field,
     Secret,
@@ -25,6 +27,7 @@ from mcpkit._schema.metadata import (
     holds_secret,
     refuse_injection,
     refuse_misplaced_default,
+    unconfined_branch,
 )
 from mcpkit._schema.problems import MAX_PROBLEMS, Invalid, Problem, mismatch, rejected
 from mcpkit._schema.pydantic_dump import Dumper, nodes_of, with_gaps_as_none
@@ -62,15 +65,9 @@ def pydantic_codec(
         reason = str(error).partition("\n")[0]
         raise (UnresolvedName if waits else DefinitionError)(f"pydantic says: {reason}") from None
     for node in () if compiler.output else nodes_of(adapter.core_schema):
-        for field in getattr(node.get("cls"), "__pydantic_fields__", {}).values():
-            refuse_injection(field.metadata)
-            if isinstance(field.default, Field):
-                raise DefinitionError("as a default in a model, use pydantic's own Field")
-            if field.annotation is Secret and not compiler.reads_settings:
-                raise forgot_settings()
-            _refuse_unconfined_default(field, node["cls"])
-        if node.get("type") == "default":
-            refuse_misplaced_default(node.get("default"))
+        _refuse_what_guards_nothing(node)
+        if node.get("function") is Secret and not (compiler.reads_settings or compiler.titles):
+            raise forgot_settings()
         if isinstance(owner := getattr(node.get("function"), "__self__", None), Confinement):
             compiler.confinements.append(owner)
     for node in _nodes_in(schema):
@@ -79,6 +76,21 @@ def pydantic_codec(
     compiler.has_records = True
     shape = SchemaReader(compiler, schema, from_pydantic=True).read(schema)
     return _Pydantic(shape, adapter, dumper, hint, compiler.anything)
+
+
+def _refuse_what_guards_nothing(node: dict[str, Any]) -> None:
+    for field in getattr(node.get("cls"), "__pydantic_fields__", {}).values():
+        refuse_injection(field.metadata)
+        _refuse_unconfined_default(field, node["cls"])
+        branches = get_args(field.annotation) if is_union(field.annotation) else ()
+        is_confined = any(isinstance(m, Confinement) for b in branches for m in get_args(b))
+        if is_confined and any(branch in (str, Path, Any) for branch in branches):
+            raise unconfined_branch()
+    default = node.get("default") if node.get("type") == "default" else None
+    refuse_misplaced_default(default)
+    metadata = node.get("metadata")
+    if isinstance(default, Field) or (isinstance(metadata, dict) and UNENFORCED in metadata):
+        raise DefinitionError("pydantic would skip mcpkit's Field; here, use pydantic's own Field")
 
 
 def _refuse_unconfined_default(field: Any, model: Any) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import ModuleType
+from typing import Any
 
 from mcpkit._base.errors import DefinitionError, ProtocolError, ToolError
 from mcpkit._base.json import JSON
 from mcpkit._base.log import log
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.marks import marks_of
+from mcpkit._features.marks import marked_in, marks_of
 from mcpkit._features.methods import BUILT_IN
 from mcpkit._features.plugin_methods import PluginMethod
 from mcpkit._features.service import Interceptor, Service
@@ -49,6 +51,24 @@ def named_methods(
             hint = nearest(name, dir(source))
             raise DefinitionError(f"only names {name!r}, which is no method of it{hint}")
     return tools
+
+
+def refuse_lost_guards(
+    module: ModuleType, servers: dict[str, Any], found: list[BaseComponent], parent: Service
+) -> None:
+    """Refuse to take a module's functions past the guards of the module's own server."""
+    marked = {each.signature.core for each in marked_in(module, parent.config)}
+    unmarked = {each.signature.core for each in found} - marked
+    for name, value in servers.items():
+        own = value._service
+        if value._namespace is not vars(module) or own is parent or own.includes(parent):
+            continue
+        has_hooks = own.catalogue.filters or own.middleware.layers or own.settings.arounds
+        is_added = any(each.signature.core in unmarked for each in own.catalogue.all())
+        if has_hooks or is_added or not found:
+            raise DefinitionError(
+                f"that would skip the module's own server; include {module.__name__}.{name}"
+            )
 
 
 class Inclusion:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from mcpkit._base.errors import DefinitionError
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.marks import marked_options
+from mcpkit._features.marks import marks_of
 from mcpkit._schema.problems import nearest
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -74,7 +74,7 @@ def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] |
 
     That decorator has not been applied yet, so the check runs later: at the start, and at a call.
     """
-    signature, kind, function = component.signature, component.kind, component.signature.function
+    kind, function = component.kind, component.signature.function
     if not (code := getattr(component.signature.core, "__code__", None)):
         return None
     # A function's first line is its top decorator's. A plain call comes after its last line.
@@ -89,7 +89,7 @@ def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] |
         return None
     if frame.f_lineno == first:
         return None
-    frames, where = [frame], str(component.signature)
+    frames, where, marks_before = [frame], str(component.signature), len(marks_of(function))
 
     def check(is_last_look: bool = True) -> None:
         bound = frames[0].f_locals.get(code.co_name, function) if frames else function
@@ -99,7 +99,8 @@ def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] |
                 f"{where}: a decorator above @server.{kind} would never run for a "
                 f"client; put @server.{kind} on top"
             )
-        if frames and (late := marked_options(signature, kind).keys() - component.options.keys()):
+        marks = marks_of(function)[marks_before:] if frames else ()
+        if late := [name for mark in marks if mark.kind == kind for name in mark.options]:
             raise DefinitionError(
                 f"{where}: @{kind} comes after @server.{kind} has added the function; "
                 f"give {min(late)}= to @server.{kind}"

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
-from mcpkit._base.errors import DefinitionError
+from mcpkit._base.errors import DefinitionError, refuse_text_as_switch
 from mcpkit._base.log import ERROR, announce, log
 from mcpkit._features.marks import marks_of
 from mcpkit._features.service import Service
@@ -128,6 +128,7 @@ def _set_up(
     for name in sorted(options.keys() - RunOptions.__optional_keys__):
         hint = nearest(name, RunOptions.__optional_keys__)
         raise UnknownKeyword(f"run has no keyword {name!r}{hint}")
+    refuse_text_as_switch(allow_unauthenticated=options.get("allow_unauthenticated"))
     if transport not in ("stdio", "http", None):
         raise DefinitionError(f'the transport is "stdio" or "http", not {transport!r}')
     is_http = None if transport is None else transport == "http"

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from mcpkit._base.errors import DefinitionError
+from mcpkit._base.errors import DefinitionError, refuse_text_as_switch
 from mcpkit._base.json import JSON, MAX_DEPTH, without_none
 from mcpkit._features.component import BaseComponent
 from mcpkit._features.marks import decorator, marked_in, marked_options, marks_of, with_uri
@@ -45,6 +45,10 @@ M = TypeVar("M", bound=Callable[[Request, CallNext], Awaitable[JSON]])
 R = TypeVar("R", bound=Callable[[Request, JSON], Awaitable[JSON]])
 V = TypeVar("V", bound=Callable[[Component, Request], bool])
 T = TypeVar("T")
+
+
+#: Guards that other frameworks let a program assign later.
+_ONLY_KEYWORDS = ("auth", "mask_errors", "timeout")
 
 
 class Server:
@@ -115,6 +119,11 @@ class Server:
         for setting, switch in without_none(parallel=parallel, replay=replay).items():
             if not isinstance(switch, bool):
                 raise DefinitionError(f"{setting} must be True or False, not {switch!r}")
+        refuse_text_as_switch(mask_errors=mask_errors, explicit_null=explicit_null)
+        if auth is not None and not isinstance(auth, Authenticator):
+            raise DefinitionError(
+                "auth must be an Auth, as in Auth(token_env=...) or Auth(verify=...)"
+            )
         if cache_scope not in ("private", "public") or cache_ttl < 0:
             raise DefinitionError('cache_scope is "private" or "public", and cache_ttl at least 0')
         settings = Settings()
@@ -134,6 +143,11 @@ class Server:
         config = SchemaConfig(explicit_null)
         self._service = Service(self, settings, config, Signer(secret), BUILT_IN)
         self._service.auth = auth
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _ONLY_KEYWORDS and type(self) is Server:  # a subclass may have its own use
+            raise DefinitionError(f"that would have no effect; write Server(..., {name}=...)")
+        super().__setattr__(name, value)
 
     @overload
     def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
@@ -167,7 +181,7 @@ class Server:
         Whatever an included server gains later is added too. `only` selects by name, URI or tag. It
         may also name unmarked methods, which become tools.
         """
-        from mcpkit._server.compose import Inclusion, named_methods, select
+        from mcpkit._server.compose import Inclusion, named_methods, refuse_lost_guards, select
 
         if isinstance(source, (str, os.PathLike)):
             raise DefinitionError(f"give the imported module, not its name or path: {source!r}")
@@ -180,6 +194,9 @@ class Server:
             return
         found = list(marked_in(source, service.config))
         found += named_methods(source, names or [], found, service.config)
+        if isinstance(source, type(sys)):
+            servers = {k: v for k, v in vars(source).items() if issubclass(type(v), Server)}
+            refuse_lost_guards(source, servers, found, service)
         if not found:
             raise DefinitionError(
                 f"nothing in {source!r} is marked @tool, @resource or @prompt; "
@@ -343,6 +360,7 @@ class Server:
         self, path: str, app: Callable[[Any, Any, Any], Awaitable[None]], *, public: bool = False
     ) -> None:
         """Serve an ASGI app at and below `path`. It needs the server's token, unless `public`."""
+        refuse_text_as_switch(public=public)
         path, routes = path.rstrip("/"), self._service.routes
         if not path.startswith("/") or path in ("/mcp", "/.well-known") or path in routes:
             raise DefinitionError(
@@ -486,6 +504,7 @@ class Server:
         With no `auth` it serves only this machine, unless `allow_unauthenticated` is set. Set
         `sticky=False` if the requests of one session may reach different processes.
         """
+        refuse_text_as_switch(allow_unauthenticated=allow_unauthenticated, sticky=sticky)
         options = running.RunOptions(allowed_origins=allowed_origins, allowed_hosts=allowed_hosts)
         if allow_unauthenticated is not None:
             options["allow_unauthenticated"] = allow_unauthenticated

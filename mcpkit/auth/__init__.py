@@ -5,6 +5,7 @@ from __future__ import annotations
 import hmac
 import inspect
 import os
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -89,7 +90,10 @@ class Auth(Authenticator):
         if self._token_env:
             self._static_token = os.environ.get(self._token_env, "").strip().encode()
             if not self._static_token:
-                raise DefinitionError(f"the environment variable {self._token_env} holds no token")
+                # Anything but a name in capitals may be the token itself.
+                is_name = re.fullmatch(r"[A-Z_][A-Z0-9_]*", self._token_env)
+                shown = self._token_env if is_name else "that token_env names"
+                raise DefinitionError(f"the environment variable {shown} holds no token")
         if self._scope_format and not (self._scopes or self._scope_format.default):
             log("advertised_scope has no scope to name until a tool needs one; give scopes= too")
         if self._named_offline_access:

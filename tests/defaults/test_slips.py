@@ -1,29 +1,42 @@
 """A habit from another framework works or is refused. It never drops a guard in silence."""
 
 import sys
+from collections.abc import Generator
 from dataclasses import asdict, dataclass, make_dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from types import ModuleType
+from typing import Annotated, Any, Literal, Union
 
 import annotated_types
 import pydantic
 import pydantic_settings
 import pytest
 
-from mcpkit import Context, DefinitionError, Depends, Field, Secret, Within, settings, tool
+from mcpkit import (
+    Context,
+    DefinitionError,
+    Depends,
+    Field,
+    Secret,
+    Server,
+    Within,
+    settings,
+    tool,
+)
+from mcpkit.auth import Auth, Principal
+from mcpkit.plugins.tasks import task
 from mcpkit.testing import Client
 from tests.real_work.test_within import Here, server_with
 from tests.wire import Peer, write_module
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, partial])
-def test_a_marked_function_keeps_its_options_when_it_is_added(server, wrap):
+def test_a_marked_function_keeps_its_options_when_it_is_added(server):
     @tool(name="other", confirm="Sure?", title="Pay", description="Old.")
     def pay() -> str:
         return "paid"
 
-    server.tool(wrap(pay), description="New.")
+    server.tool(pay, description="New.")
     with Client(server, answers=[False, True]) as client:
         [listed] = client.list_tools()
         assert (listed["name"], listed["title"], listed["description"]) == ("pay", "Pay", "New.")
@@ -31,9 +44,20 @@ def test_a_marked_function_keeps_its_options_when_it_is_added(server, wrap):
         assert client.call("pay").text == "paid"
 
 
-def test_options_that_are_marked_too_late_stop_the_start(server):
+def test_a_partial_of_it_keeps_only_the_guards(server):
+    @tool(read_only=True, confirm="Sure?")
+    def clean(dry: bool = True) -> None: ...
+
+    server.tool(partial(clean, dry=False), name="purge")
+    with Client(server, answers=[False]) as client:
+        assert "annotations" not in client.list_tools()[0]
+        assert "was not run" in client.call("purge", expect_error=True).text
+
+
+@pytest.mark.parametrize("first", [{}, {"scopes": ["read"]}])
+def test_options_that_are_marked_too_late_stop_the_start(server, first):
     @tool(scopes=["pay"])
-    @server.tool
+    @server.tool(**first)
     def pay() -> None: ...
 
     with pytest.raises(DefinitionError, match="give scopes= to @server"), Client(server):
@@ -60,6 +84,10 @@ def test_run_names_a_marked_function_that_it_does_not_serve(tmp_path):
     assert "stray is marked, but not added" in said and "added is" not in said
 
 
+def model(hint):
+    return pydantic.create_model("M", a=(hint, ...))
+
+
 @dataclass
 class Plain:
     a: Path = Within(".")  # noqa: RUF009
@@ -72,13 +100,22 @@ class Plain:
         (int, pydantic.conint(le=5), "belongs in the hint"),
         (int, annotated_types.Le(5), "belongs in the hint"),
         (str, Annotated[str, Depends(str)], "belongs in the hint"),
-        (pydantic.create_model("M", a=(Plain, ...)), ..., "belongs in the hint"),
-        (list[Path, Within(".")], ..., "takes one type"),
-        (set[int, Field(le=5)], ..., "takes one type"),
-        (dict[str, int, Field(le=5)], ..., "takes two types"),
+        (model(Plain), ..., "belongs in the hint"),
+        (list[Path, Within(".")], ..., "goes in Annotated"),
+        (set[int, Field(le=5)], ..., "goes in Annotated"),
+        (dict[str, int, Field(le=5)], ..., "goes in Annotated"),
         (Here | str, ..., "as a str"),
         (list[Here] | list[Path], ..., "as a str"),
         (pydantic.create_model("M", a=(int, Field(le=5))), ..., "pydantic's own Field"),
+        (model(Annotated[int, Field(le=5)]), ..., "pydantic's own Field"),
+        (model(list[Annotated[Path, Field(pattern="md$")]]), ..., "pydantic's own Field"),
+        (model(make_dataclass("D", [("a", int, Field(le=5))])), ..., "pydantic's own Field"),
+        (model(Here | str), ..., "as a str"),
+        (model(Path | Here), ..., "as a str"),
+        (Annotated[Path | None, Within(".")] | str, ..., "as a str"),
+        (dict[str, Here] | dict[str, str], ..., "as a str"),
+        (Union[Here, Any], ..., "as a str"),
+        (model(Secret | None), ..., "@settings"),
         (make_dataclass("Config", [("key", Secret)]), ..., "@settings"),
         (pydantic.create_model("Config", key=(Secret, "sk-live-1")), ..., "@settings"),
         (pydantic.create_model("C", __base__=pydantic_settings.BaseSettings), ..., "@settings"),
@@ -90,25 +127,31 @@ def test_a_marker_in_the_wrong_place_is_refused(hint, default, said):
         server_with(hint, default)
 
 
-@pytest.mark.parametrize("hint", [Here | Literal["-"], Here | list[Here], Here | int])
+@pytest.mark.parametrize(
+    "hint", [Here | Literal["-"], Here | list[Here], Here | int, model(Here | None) | str]
+)
 def test_a_union_that_lets_no_path_through_is_taken(hint):
-    with Client(server_with(hint)[0]) as client:
-        assert client.call("take", x="..", expect_error=True).is_error
-
-
-def test_our_field_holds_inside_a_pydantic_model():
-    class Refund(pydantic.BaseModel):
-        cents: Annotated[int, Field("In cents.", ge=1, le=500)]
-        code: Annotated[str | None, Field(pattern="^[A-Z]+$", max_length=3)] = None
-
-    server, seen = server_with(Refund)
+    server, seen = server_with(hint)
     with Client(server) as client:
-        cents = client.list_tools()[0]["inputSchema"]["properties"]["x"]["properties"]["cents"]
-        assert (cents["description"], cents["minimum"], cents["maximum"]) == ("In cents.", 1, 500)
-        for bad in ({"cents": -1}, {"cents": 1, "code": "a"}, {"cents": 1, "code": "ABCD"}):
-            client.call("take", x=bad, expect_error=True)
-        client.call("take", x={"cents": 5, "code": "AB"})
-    assert [(each.cents, each.code) for each in seen] == [(5, "AB")]
+        for path, is_error in (("..", True), ("a", False)):
+            sent = {"a": path} if str in hint.__args__ else path
+            client.call("take", x=sent, expect_error=is_error)
+    assert len(seen) == 1
+
+
+def test_our_field_describes_inside_a_pydantic_model():
+    with Client(server_with(model(Annotated[int, Field("In cents.")]))[0]) as client:
+        schema = client.list_tools()[0]["inputSchema"]["properties"]["x"]
+    assert schema["properties"]["a"]["description"] == "In cents."
+
+
+def test_a_generators_hint_has_three_types(server):
+    @server.tool
+    def count() -> Generator[int, None, None]:
+        yield 1
+
+    with Client(server) as client:
+        assert client.call("count").value == [1]
 
 
 @pytest.mark.parametrize(
@@ -163,3 +206,94 @@ def test_choices_may_be_given_as_a_list(server):
             "red",
             "blue",
         ]
+
+
+def test_a_form_may_have_a_secret(server):
+    @server.tool
+    def log_in(ctx: Context) -> int:
+        return len(ctx.elicit("Which?", make_dataclass("Form", [("key", Secret)])).key)
+
+    with Client(server, answers=[{"key": "four"}]) as client:
+        assert client.call("log_in").value == 4
+
+
+def test_a_step_that_gives_a_secret_is_refused_and_not_changed(server):
+    @server.tool(replay=True)
+    def fetch(ctx: Context) -> int:
+        return len(ctx.once("token", lambda: {"token": Secret("tok-abcdef")})["token"])
+
+    with Client(server) as client:
+        assert "cannot give a Secret" in client.call("fetch", expect_error=True).text
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        lambda server, text: server.asgi(allow_unauthenticated=text),
+        lambda server, text: server.run("http", allow_unauthenticated=text),
+        lambda server, text: server.route("/admin", lambda a, b, c: None, public=text),
+        lambda server, text: server.tool(lambda: None, name="t", read_only=text),
+        lambda server, text: server.tool(lambda: None, name="t", idempotent=text),
+        lambda server, text: Depends(list, shared=text),
+        lambda server, text: Server("s", mask_errors=text),
+    ],
+)
+@pytest.mark.parametrize("text", ["false", ""])
+def test_text_from_a_variable_is_no_switch(server, slip, text):
+    with pytest.raises(DefinitionError, match="must be True or False"):
+        slip(server, text)
+
+
+@pytest.mark.parametrize("auth", ["", "token", lambda token: None])
+def test_auth_is_an_auth(auth):
+    with pytest.raises(DefinitionError, match="Auth"):
+        Server("s", auth=auth)
+
+
+@pytest.mark.parametrize("name", ["auth", "mask_errors", "timeout"])
+def test_a_keyword_of_the_server_is_no_attribute(server, name):
+    with pytest.raises(DefinitionError, match=f"{name}=..."):
+        setattr(server, name, None)
+
+
+def test_a_token_given_as_its_variables_name_is_not_shown():
+    with pytest.raises(DefinitionError) as caught:
+        Client(Server("s", auth=Auth(token_env="s3cr3t-value")), token="x").list_tools()
+    assert "s3cr3t" not in str(caught.value)
+
+
+@pytest.mark.parametrize("given", [[None], ["ann", {"admin": False}]])
+def test_a_principal_has_a_subject_and_no_claims_for_scopes(given):
+    with pytest.raises(TypeError):
+        Principal(*given)
+
+
+def test_a_filter_that_forgets_all_lets_nobody_in(server):
+    server.tool(lambda: None, name="fire", tags=["admin"])
+    server.filter(lambda component, request: (tag == "public" for tag in component.tags))
+    with Client(server) as client:
+        assert client.list_tools() == []
+
+
+def test_a_check_before_a_task_that_is_not_awaited_fails_the_call(server, tmp_path):
+    async def deny(ctx): ...
+
+    server.use("tasks", store=str(tmp_path / "tasks.db"))
+    server.tool(task(before=lambda ctx: deny(ctx))(lambda: "ran"), name="pay")
+    with Client(server) as client:
+        assert "must be a sync function" in client.call("pay", expect_error=True).text
+
+
+@pytest.mark.parametrize(
+    ("source", "only"),
+    [
+        ("@hr.tool(confirm='Sure?')\ndef fire(): ...", None),
+        ("@hr.tool(confirm='Sure?')\ndef fire(): ...", ["fire"]),
+        ("hr.filter(lambda component, request: False)\n@tool\ndef fire(): ...", None),
+    ],
+)
+def test_including_a_module_does_not_skip_its_servers_guards(server, source, only):
+    module = ModuleType("staff")
+    exec(f"from mcpkit import Server, tool\nhr = Server('hr')\n{source}", vars(module))
+    with pytest.raises(DefinitionError, match=r"include staff\.hr"):
+        server.include(module, only=only)

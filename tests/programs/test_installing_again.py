@@ -110,7 +110,6 @@ VAULT = """
         model: str | Path = "small.bin"
         cache: Path | Literal["off"] = "off"
         remote: PurePosixPath = PurePosixPath("uploads")
-        shell: Path = Path("sh")
 
     @tool
     def where(config: Config) -> str:
@@ -131,6 +130,22 @@ def test_a_path_that_may_belong_below_another_is_not_guessed_at(user):
         "V_INBOX": str(vault / "Inbox"),
         "V_INDEX": str(user.project / "index.db"),
     }
+
+
+@pytest.mark.parametrize("name", ["docs", "sh"])
+def test_nor_is_one_that_names_two_things(user, name):
+    write_module(user.project, VAULT.replace("Inbox", name))
+    for folder in (user.project, user.root):
+        (folder / "docs").mkdir()
+    done = user.install("--vault", str(user.root) if name == "docs" else ".")
+    assert done.returncode == 2 and "Give its whole path" in done.stderr
+
+
+def test_a_value_that_may_be_a_path_is_one_if_it_is_written_as_one(user):
+    write_module(user.project, VAULT)
+    assert user.install("--vault", ".", "--cache", "~/c", "--model", "./m").returncode == 0
+    env = user.entry()["env"]
+    assert (env["V_CACHE"], env["V_MODEL"]) == (str(user.root / "home/c"), str(user.project / "m"))
 
 
 def test_below_the_working_folder_there_is_no_doubt(user):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from argparse import Namespace
 
 from mcpkit._base.errors import DefinitionError
@@ -25,10 +26,14 @@ def given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> di
     given |= from_flags
     paths = {}
     for field in fields:
-        default = field.default_text if field in lacking and field.relative_defaults else ""
-        text = given.get(field.variable) or entry.get(field.variable) or default
-        if field.is_path and text and not text.startswith(("$", "{")):
-            paths[field.variable] = field.value_of(text)
+        text = given.get(field.variable) or entry.get(field.variable, "")
+        if text and field.may_be_path and not text.startswith(("$", "{")):
+            if field.is_path:
+                paths[field.variable] = field.value_of(text)
+            elif isinstance(value := field.value_of(text), str):
+                given[field.variable] = value
+        elif not text and field in lacking and field.relative_defaults:
+            paths[field.variable] = field.schema["default"]
     given |= _absolute(paths)
     if missing := [f for f in lacking if f.is_required and not given.get(f.variable)]:
         problem = f"{missing_text(missing)}\nGive them here with --env, --env-file or their flags."
@@ -45,12 +50,13 @@ def _absolute(paths: JSON) -> dict[str, str]:
 
     def fixed(variable: str, path: str) -> str:
         if depends_on_folder(path):
-            for below in (os.path.join(folder, path) for folder in folders):
-                may_be_meant = os.path.exists(below) or not os.path.splitext(path)[1]
-                if may_be_meant and os.path.abspath(below) != os.path.abspath(path):
-                    raise DefinitionError(
-                        f"is {variable} {os.path.abspath(path)}, or {below}? Give its whole path"
-                    )
+            here, has_suffix = os.path.abspath(path), bool(os.path.splitext(path)[1])
+            below = [os.path.abspath(os.path.join(folder, path)) for folder in folders]
+            others = [each for each in below if os.path.exists(each)]
+            if not os.path.exists(here):
+                others += [*filter(None, [shutil.which(path)]), *([] if has_suffix else below)]
+            if path != "." and (others := [each for each in others if each != here]):
+                raise DefinitionError(f"is {variable} {here}, or {others[0]}? Give its whole path")
             path = os.path.abspath(path)
         if os.path.isabs(path) and not os.path.exists(path):
             announce(f"{variable} is {path}, which does not exist yet")

@@ -247,9 +247,11 @@ class Asker:
 
     def _keep(self, entry: str, value: Any, asked: JSON, awaited: bool) -> None:
         try:
-            value = self._config.anything.dump(value, ConversionState())
+            value = self._config.anything.dump(value, state := ConversionState())
         except Invalid as invalid:
             raise TypeError(f"a step of ctx.once must give what JSON can hold: {invalid}") from None
+        if state.has_hidden:
+            raise TypeError("a step of ctx.once cannot give a Secret, as the client may see it")
         self.conversation.keep(entry, {"value": copy(value), "awaited": awaited, "asked": asked})
 
     def _recall(self, entry: str) -> Any:

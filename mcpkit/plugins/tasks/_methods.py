@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from typing import Any
@@ -170,8 +170,9 @@ def _run_before(ctx: Context, function: Callable[..., Any], _definition: JSON) -
     mark = mark_of(function)
     if mark and mark.required:
         _require_extension(ctx.request)
-    if mark and mark.before:
-        mark.before(ctx)
+    if mark and mark.before and isinstance(started := mark.before(ctx), Coroutine):
+        started.close()
+        raise TypeError("before must be a sync function")
 
 
 async def _review_result(request: Request, call_next: CallNext) -> JSON:

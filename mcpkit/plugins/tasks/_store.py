@@ -54,7 +54,7 @@ class Store:
     """One server's tasks, in SQLite or Redis."""
 
     def __init__(self, location: str, name: str, ttl: float, lease: float, entry: Entry) -> None:
-        if "://" in location and not is_redis(location):
+        if location == ":memory:" or ("://" in location and not is_redis(location)):
             raise DefinitionError("store is a redis://, rediss:// or unix:// URL, or a file's path")
         self.backend, self.ttl, self.lease = Backend(location, name), ttl, lease
         self._entry = entry
