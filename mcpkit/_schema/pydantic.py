@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -45,17 +46,38 @@ def pydantic_codec(
 ) -> Codec:
     compiler.has_keywords = True
     target = hint | None if nullable else hint
-    try:
+    with _as_definition_error():
         if getattr(hint, "__pydantic_complete__", True) is False and hasattr(hint, "model_rebuild"):
             hint.model_rebuild()
         adapter = pydantic.TypeAdapter(Annotated[(target, *markers)] if markers else target)
         if not getattr(adapter, "pydantic_complete", True):  # pydantic searched only this frame
             adapter.rebuild(_types_namespace={**scope.module, **scope.names})
         dumper = Dumper(adapter.core_schema, adapter.serializer)
+    # Before the JSON Schema, in which older pydantic trips over a marker that is a default.
+    for node in () if compiler.output else nodes_of(adapter.core_schema):
+        _refuse_what_guards_nothing(node)
+        if node.get("function") is Secret and not (compiler.reads_settings or compiler.titles):
+            raise forgot_settings()
+        if isinstance(owner := getattr(node.get("function"), "__self__", None), Confinement):
+            compiler.confinements.append(owner)
+    with _as_definition_error():
         schema = adapter.json_schema(
             mode="serialization" if compiler.output else "validation",
             schema_generator=SchemaBySettings if dumper.each_decides else SchemaWithNames,
         )
+    for node in _nodes_in(schema):
+        if "default" in node and holds_secret(node["default"]):
+            del node["default"]
+    compiler.has_records = True
+    shape = SchemaReader(compiler, schema, from_pydantic=True).read(schema)
+    return _Pydantic(shape, adapter, dumper, hint, compiler.anything)
+
+
+@contextmanager
+def _as_definition_error() -> Iterator[None]:
+    """Turn what pydantic raises about a type into mcpkit's own error."""
+    try:
+        yield
     except PydanticOmit:
         raise LeftOut("it is left out of the schema, so it needs a default") from None
     except RecursionError:
@@ -64,18 +86,6 @@ def pydantic_codec(
         waits = isinstance(error, NameError) or "not fully defined" in str(error)
         reason = str(error).partition("\n")[0]
         raise (UnresolvedName if waits else DefinitionError)(f"pydantic says: {reason}") from None
-    for node in () if compiler.output else nodes_of(adapter.core_schema):
-        _refuse_what_guards_nothing(node)
-        if node.get("function") is Secret and not (compiler.reads_settings or compiler.titles):
-            raise forgot_settings()
-        if isinstance(owner := getattr(node.get("function"), "__self__", None), Confinement):
-            compiler.confinements.append(owner)
-    for node in _nodes_in(schema):
-        if "default" in node and holds_secret(node["default"]):
-            del node["default"]
-    compiler.has_records = True
-    shape = SchemaReader(compiler, schema, from_pydantic=True).read(schema)
-    return _Pydantic(shape, adapter, dumper, hint, compiler.anything)
 
 
 def _refuse_what_guards_nothing(node: dict[str, Any]) -> None:
