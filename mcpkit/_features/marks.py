@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MARKS = "__mcpkit__"
-_GUARDS = ("confirm", "scopes", "tags", "timeout", "cancellable", "main_thread")
+GUARDS = ("confirm", "scopes", "tags", "timeout", "cancellable", "main_thread")
 _PLAIN = SchemaConfig()
 
 
@@ -104,12 +105,15 @@ def marked_options(signature: Signature, kind: str) -> dict[str, Any]:
 
     A `partial` gets only the guards, since a claim such as `read_only` may not hold for it.
     """
-    own = marks_of(signature.function)
+    is_partial = isinstance(signature.function, partial)
+    own, of_core = marks_of(signature.function), marks_of(signature.core)
+    # `update_wrapper` copies a function's marks to its partial.
+    borrowed = of_core if is_partial or not own else ()
     return {
         name: value
-        for mark in own or marks_of(signature.core)
+        for mark in own or of_core
         for name, value in mark.options.items()
-        if mark.kind == kind and (name != "name" if own else name in _GUARDS)
+        if mark.kind == kind and (name in GUARDS if mark in borrowed else name != "name")
     }
 
 

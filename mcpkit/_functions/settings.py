@@ -72,9 +72,10 @@ class Setting(NamedTuple):
     @property
     def relative_defaults(self) -> list[str]:
         """List the default paths that depend on the working folder."""
-        default = self.schema.get("default") if self.is_path else None
-        paths = default if isinstance(default, list) else [default]
-        return [path for path in paths if isinstance(path, str) and depends_on_folder(path)]
+        default = self.schema.get("default") if self.may_be_path else None
+        texts = default if isinstance(default, list) else [default]
+        paths = (t for t in texts if isinstance(t, str) and (self.is_path or _LOCATED.match(t)))
+        return list(filter(depends_on_folder, paths))
 
     @property
     def default_text(self) -> str:

@@ -353,6 +353,11 @@ class Compiler:
             raise DefinitionError("a set cannot hold items that are not hashable; use a list")
         return Array(item, build).annotated({"uniqueItems": True})
 
+    def check_secret(self, is_field: bool = False) -> None:
+        """Refuse a `Secret` in an argument's class, as that is most likely a class of settings."""
+        if (is_field or self._open) and not (self.output or self.reads_settings or self.titles):
+            raise forgot_settings()
+
     def _class(self, cls: Any, hint: Any, scope: Scope) -> Codec:
         if registered := self.config.types.get(cls):
             wire = self.compile(registered.wire, scope)
@@ -363,9 +368,10 @@ class Compiler:
                     "a model could choose these settings; "
                     f"give {cls.__name__} a parameter of its own"
                 )
-            if is_base_settings(cls) or (cls is Secret and self._open and not self.titles):
+            if is_base_settings(cls):
                 raise forgot_settings()
         if cls is Secret:
+            self.check_secret()
             return Converted(cls, STRING, Secret, lambda _: "***")
         if self.output and (plain := plain_hint(cls)):
             return self.compile(plain, scope)

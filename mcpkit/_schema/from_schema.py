@@ -66,11 +66,12 @@ class CodecBuilder(Protocol):
     has_records: bool
     anything: Codec
     confinements: list[Confinement]
-    reads_settings: bool
 
     def field(
         self, name: str, codec: Codec, default: Any, required: bool, text: str | None = None
     ) -> Member: ...
+
+    def check_secret(self, is_field: bool) -> None: ...
 
     def named(self, key: Any, name: str, is_object: bool, build: Callable[[], Codec]) -> Codec: ...
 

@@ -14,7 +14,7 @@ from mcpkit._schema.codec import MISSING
 from mcpkit._schema.hints import is_union
 
 _LIMITS = ("ge", "gt", "le", "lt", "multiple_of", "min_length", "max_length")
-#: The key that marks the place of a `Field` with constraints in a pydantic schema.
+#: The key that marks the place of a `Field` that a pydantic schema would skip.
 UNENFORCED = "mcpkit_unenforced"
 _PYDANTIC_HOOKS = ("__get_pydantic_core_schema__", "__get_pydantic_json_schema__")
 
@@ -63,16 +63,15 @@ class Field:
         )
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        """Leave a trace in a pydantic model, which would skip the constraints without a word."""
-        schema = handler(source)
-        return (
-            {**schema, "metadata": {**schema.get("metadata", {}), UNENFORCED: True}}
-            if self._limits
-            else schema
-        )
+        """Leave a trace in a pydantic type, which would skip all but the texts without a word."""
+        schema, header = handler(source), self._keywords.get("x-mcp-header")
+        if not (skipped := self._limits | without_none(alias=self._alias, header=header)):
+            return schema
+        written = ", ".join(f"{name}={value!r}" for name, value in skipped.items())
+        return {**schema, "metadata": schema.get("metadata", {}) | {UNENFORCED: written}}
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
-        return handler(schema) | without_none(description=self._keywords.get("description"))
+        return handler(schema) | {k: v for k, v in self._keywords.items() if k != "x-mcp-header"}
 
 
 class Secret(str):

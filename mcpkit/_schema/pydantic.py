@@ -24,7 +24,6 @@ from mcpkit._schema.metadata import (
     Confinement,
     Field,
     Secret,
-    forgot_settings,
     holds_secret,
     refuse_injection,
     refuse_misplaced_default,
@@ -54,10 +53,15 @@ def pydantic_codec(
             adapter.rebuild(_types_namespace={**scope.module, **scope.names})
         dumper = Dumper(adapter.core_schema, adapter.serializer)
     # Before the JSON Schema, in which older pydantic trips over a marker that is a default.
-    for node in () if compiler.output else nodes_of(adapter.core_schema):
+    nodes = list(nodes_of(adapter.core_schema))
+    for node in nodes:
+        if node.get("type") == "default" and isinstance(node.get("default"), Field):
+            raise _skipped("Field")
+        if compiler.output:
+            continue
         _refuse_what_guards_nothing(node)
-        if node.get("function") is Secret and not (compiler.reads_settings or compiler.titles):
-            raise forgot_settings()
+        if node.get("function") is Secret:
+            compiler.check_secret(is_field=any(each.get("fields") for each in nodes))
         if isinstance(owner := getattr(node.get("function"), "__self__", None), Confinement):
             compiler.confinements.append(owner)
     with _as_definition_error():
@@ -96,11 +100,14 @@ def _refuse_what_guards_nothing(node: dict[str, Any]) -> None:
         is_confined = any(isinstance(m, Confinement) for b in branches for m in get_args(b))
         if is_confined and any(branch in (str, Path, Any) for branch in branches):
             raise unconfined_branch()
-    default = node.get("default") if node.get("type") == "default" else None
-    refuse_misplaced_default(default)
-    metadata = node.get("metadata")
-    if isinstance(default, Field) or (isinstance(metadata, dict) and UNENFORCED in metadata):
-        raise DefinitionError("pydantic would skip mcpkit's Field; here, use pydantic's own Field")
+    if node.get("type") == "default":
+        refuse_misplaced_default(node.get("default"))
+    if isinstance(metadata := node.get("metadata"), dict) and UNENFORCED in metadata:
+        raise _skipped(f"Field({metadata[UNENFORCED]})")
+
+
+def _skipped(field: str) -> DefinitionError:
+    return DefinitionError(f"pydantic would skip mcpkit's {field}; here, use pydantic's own Field")
 
 
 def _refuse_unconfined_default(field: Any, model: Any) -> None:

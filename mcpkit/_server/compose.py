@@ -12,7 +12,7 @@ from mcpkit._base.errors import DefinitionError, ProtocolError, ToolError
 from mcpkit._base.json import JSON
 from mcpkit._base.log import log
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.marks import marked_in, marks_of
+from mcpkit._features.marks import GUARDS, marked_in, marks_of
 from mcpkit._features.methods import BUILT_IN
 from mcpkit._features.plugin_methods import PluginMethod
 from mcpkit._features.service import Interceptor, Service
@@ -57,18 +57,34 @@ def refuse_lost_guards(
     module: ModuleType, servers: dict[str, Any], found: list[BaseComponent], parent: Service
 ) -> None:
     """Refuse to take a module's functions past the guards of the module's own server."""
-    marked = {each.signature.core for each in marked_in(module, parent.config)}
-    unmarked = {each.signature.core for each in found} - marked
-    for name, value in servers.items():
-        own = value._service
-        if value._namespace is not vars(module) or own is parent or own.includes(parent):
+    own = {k: v._service for k, v in servers.items() if v._namespace is vars(module)}
+    marked = list(marked_in(module, parent.config))
+    for name, service in own.items():
+        if service is parent or service.includes(parent):
             continue
-        has_hooks = own.catalogue.filters or own.middleware.layers or own.settings.arounds
-        is_added = any(each.signature.core in unmarked for each in own.catalogue.all())
-        if has_hooks or is_added or not found:
-            raise DefinitionError(
-                f"that would skip the module's own server; include {module.__name__}.{name}"
-            )
+        added = {each.signature.core: each for each in service.catalogue.all()}
+        is_weaker = any(_lacks_guards(each, added.get(each.signature.core)) for each in found)
+        # Where the parent is the module's too, the marked functions are as much its own.
+        skips_hooks = _has_hooks(service, parent) and parent not in own.values()
+        if is_weaker or skips_hooks or not found:
+            server = f"{module.__name__}.{name}"
+            advice = f"include {server}"
+            if left := [each.name for each in marked if each.signature.core not in added]:
+                advice += f", after {server}.include({module.__name__}, only={left})"
+            raise DefinitionError(f"that would skip the module's own server; {advice}")
+
+
+def _lacks_guards(component: BaseComponent, twin: BaseComponent | None) -> bool:
+    """Tell whether the same function was added elsewhere with a guard that this one lacks."""
+    options = twin.options if twin else {}
+    return any(options[name] != component.options.get(name) for name in options.keys() & GUARDS)
+
+
+def _has_hooks(service: Service, parent: Service) -> bool:
+    """Tell whether a server guards all its functions in a way that the parent does not."""
+    chain = service.middleware
+    hooks = (chain.layers, chain.before_reply, service.interceptors, service.settings.arounds)
+    return any((service.catalogue.filters, *hooks)) or service.auth not in (None, parent.auth)
 
 
 class Inclusion:

@@ -194,16 +194,16 @@ class Server:
             return
         found = list(marked_in(source, service.config))
         found += named_methods(source, names or [], found, service.config)
+        taken = select(found, frozenset(names)) if found and names is not None else found
         if isinstance(source, type(sys)):
             servers = {k: v for k, v in vars(source).items() if issubclass(type(v), Server)}
-            refuse_lost_guards(source, servers, found, service)
+            refuse_lost_guards(source, servers, taken, service)
         if not found:
             raise DefinitionError(
                 f"nothing in {source!r} is marked @tool, @resource or @prompt; "
                 "mark it, or name its methods with only=[...]"
             )
-        found = found if names is None else select(found, frozenset(names))
-        service.add([component.copy(prefix) for component in found])
+        service.add([component.copy(prefix) for component in taken])
 
     def use(self, plugin: object, /, **options: Any) -> None:
         """Load a plugin from its installed name, its `setup` function, or what `include` takes."""

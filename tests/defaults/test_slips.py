@@ -1,9 +1,10 @@
 """A habit from another framework works or is refused. It never drops a guard in silence."""
 
+import re
 import sys
 from collections.abc import Generator
 from dataclasses import asdict, dataclass, make_dataclass
-from functools import partial
+from functools import partial, update_wrapper
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, Literal, Union
@@ -116,6 +117,12 @@ class Plain:
         (dict[str, Here] | dict[str, str], ..., "as a str"),
         (Union[Here, Any], ..., "as a str"),
         (model(Secret | None), ..., "@settings"),
+        (
+            make_dataclass("C", [("a", Annotated[Secret, pydantic.AfterValidator(str)])]),
+            ...,
+            "@settings",
+        ),
+        (Annotated[model(Secret), pydantic.AfterValidator(str)], ..., "@settings"),
         (make_dataclass("Config", [("key", Secret)]), ..., "@settings"),
         (pydantic.create_model("Config", key=(Secret, "sk-live-1")), ..., "@settings"),
         (pydantic.create_model("C", __base__=pydantic_settings.BaseSettings), ..., "@settings"),
@@ -140,9 +147,13 @@ def test_a_union_that_lets_no_path_through_is_taken(hint):
 
 
 def test_our_field_describes_inside_a_pydantic_model():
-    with Client(server_with(model(Annotated[int, Field("In cents.")]))[0]) as client:
+    with Client(server_with(model(Annotated[int, Field("In cents.", examples=[5])]))[0]) as client:
         schema = client.list_tools()[0]["inputSchema"]["properties"]["x"]
-    assert schema["properties"]["a"]["description"] == "In cents."
+    assert schema["properties"]["a"] == {
+        "type": "integer",
+        "description": "In cents.",
+        "examples": [5],
+    }
 
 
 def test_a_generators_hint_has_three_types(server):
@@ -217,10 +228,11 @@ def test_a_form_may_have_a_secret(server):
         assert client.call("log_in").value == 4
 
 
-def test_a_step_that_gives_a_secret_is_refused_and_not_changed(server):
+@pytest.mark.parametrize("holder", [dict, model(Secret), model(Any)])
+def test_a_step_that_gives_a_secret_is_refused_and_not_changed(server, holder):
     @server.tool(replay=True)
     def fetch(ctx: Context) -> int:
-        return len(ctx.once("token", lambda: {"token": Secret("tok-abcdef")})["token"])
+        return len(ctx.once("token", lambda: holder(a=Secret("tok-abcdef")))["a"])
 
     with Client(server) as client:
         assert "cannot give a Secret" in client.call("fetch", expect_error=True).text
@@ -290,10 +302,118 @@ def test_a_check_before_a_task_that_is_not_awaited_fails_the_call(server, tmp_pa
         ("@hr.tool(confirm='Sure?')\ndef fire(): ...", None),
         ("@hr.tool(confirm='Sure?')\ndef fire(): ...", ["fire"]),
         ("hr.filter(lambda component, request: False)\n@tool\ndef fire(): ...", None),
+        ("@tool\ndef fire(): ...\nhr.tool(fire, confirm='Sure?')", None),
+        ("@tool(scopes=['a'])\ndef fire(): ...\nhr.tool(fire, scopes=['hr'])", ["fire"]),
+        ("hr = Server('hr', auth=Auth(verify=print))\n@tool\ndef fire(): ...", None),
+        ("@tool\ndef fire(): ...\n@hr.before_reply\nasync def redact(request, result): ...", None),
     ],
 )
 def test_including_a_module_does_not_skip_its_servers_guards(server, source, only):
-    module = ModuleType("staff")
-    exec(f"from mcpkit import Server, tool\nhr = Server('hr')\n{source}", vars(module))
     with pytest.raises(DefinitionError, match=r"include staff\.hr"):
-        server.include(module, only=only)
+        server.include(staff(source), only=only)
+
+
+def staff(source):
+    module = ModuleType("staff")
+    vars(module).update(Server=Server, tool=tool, Auth=Auth)
+    exec(f"hr = Server('hr')\n{source}", vars(module))
+    return module
+
+
+def names_in(server):
+    with Client(server) as client:
+        return [definition["name"] for definition in client.list_tools()]
+
+
+def test_the_advice_for_a_guarded_module_loses_none_of_its_tools(server):
+    module = staff(
+        "hr.filter(lambda component, request: True)\n"
+        "@tool\ndef hire(): ...\n@tool\ndef fire(): ...\nhr.tool(fire)"
+    )
+    with pytest.raises(DefinitionError) as caught:
+        server.include(module)
+    exec(re.search(r"staff\.hr\.include\(.*?\)", str(caught.value))[0], {"staff": module})
+    server.include(module.hr)
+    assert sorted(names_in(server)) == ["fire", "hire"]
+
+
+def test_a_module_is_included_where_that_skips_no_guard(server):
+    module = staff(
+        "@tool\ndef hire(): ...\n@tool\ndef fire(): ...\n"
+        "hr.tool(hire)\nhr.tool(fire, confirm='Sure?')"
+    )
+    server.include(module, only=["hire"])
+    assert names_in(server) == ["hire"]
+
+
+def test_a_server_takes_its_own_modules_marks_beside_another_server():
+    module = staff(
+        "hr.filter(lambda component, request: False)\n@hr.tool\ndef fire(): ...\n"
+        "public = Server('public')\n@tool\ndef jobs(): ..."
+    )
+    module.public.include(module)
+    assert names_in(module.public) == ["jobs"]
+
+
+def test_a_wrapped_partial_does_not_claim_to_be_read_only(server):
+    @tool(read_only=True, confirm="Sure?")
+    def clean(dry: bool = True) -> bool:
+        return dry
+
+    server.tool(update_wrapper(partial(clean, dry=False), clean))
+    with Client(server, answers=[True]) as client:
+        assert not client.list_tools()[0].get("annotations", {}).get("readOnlyHint")
+        assert client.call("clean").value is False and len(client.questions) == 1
+
+
+KEY = Secret("sk-live-12345")
+
+
+class Open(pydantic.BaseModel, extra="allow"):
+    a: Any = pydantic.Field(None, serialization_alias="b")
+
+
+@pytest.mark.parametrize("is_hinted", [True, False])
+@pytest.mark.parametrize(
+    "value",
+    [
+        Open(a=KEY),
+        Open(other=KEY),
+        Open(a=[Open(a=(1, KEY))]),
+        Open(a={KEY}),
+        Open(a={7: {"key": KEY}}),
+        Open(a=Config(key=KEY)),
+        model(dict[str, Any])(a=asdict(Config(key=KEY))),
+        pydantic.RootModel[dict[str, Any]]({"key": KEY}),
+    ],
+)
+def test_a_secret_stays_hidden_in_a_models_open_field(server, value, is_hinted):
+    @server.tool
+    def show() -> type(value) if is_hinted else Any:
+        return value
+
+    with Client(server) as client:
+        result = client.call("show")
+    assert "***" in result.text and KEY not in f"{result.text} {result.value}"
+
+
+def test_a_model_sends_a_secret_whose_hint_is_str(server):
+    server.tool(lambda: model(str)(a=KEY), name="show")
+    with Client(server) as client:
+        assert KEY in client.call("show").text
+
+
+def test_a_secret_argument_may_have_a_validator():
+    server, seen = server_with(Annotated[Secret, pydantic.AfterValidator(lambda key: key)])
+    with Client(server) as client:
+        client.call("take", x="typed")
+    assert seen == ["typed"] and type(seen[0]) is Secret
+
+
+@pytest.mark.parametrize(
+    ("marker", "said"),
+    [(Field(le=5), "le"), (Field(alias="b"), "alias"), (Field(header="A"), "header")],
+)
+def test_the_refusal_names_what_a_model_would_skip(marker, said):
+    with pytest.raises(DefinitionError, match=rf"Field\({said}=.*pydantic's own Field"):
+        server_with(model(Annotated[int, marker]))

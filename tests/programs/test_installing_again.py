@@ -161,3 +161,12 @@ def test_a_bundle_keeps_no_data_in_its_own_folder(install, user):
     asked = json.loads(done.stdout)["manifest"]["user_config"]
     assert asked["DESK_DATABASE"]["required"] and "default" not in asked["DESK_DATABASE"]
     assert (asked["DESK_NOTES"]["default"], asked["DESK_SCRATCH"]["default"]) == ("a", ":memory:")
+
+
+def test_a_located_path_is_fixed_where_other_text_is_allowed_too(user):
+    source = VAULT.replace('"small.bin"', '"./small.bin"').replace("inbox: Path", "inbox: str")
+    write_module(user.project, source.replace("vault: Path", "vault: list[str | Path]"))
+    assert user.install("--vault", "./data,latest").returncode == 0
+    variables = user.entry()["env"]
+    assert json.loads(variables["V_VAULT"]) == [str(user.project / "data"), "latest"]
+    assert variables["V_MODEL"] == str(user.project / "small.bin")

@@ -27,13 +27,17 @@ def given_settings(options: Namespace, fields: list[Setting], entry: JSON) -> di
     paths = {}
     for field in fields:
         text = given.get(field.variable) or entry.get(field.variable, "")
-        if text and field.may_be_path and not text.startswith(("$", "{")):
+        if not text and field in lacking and field.relative_defaults:
             if field.is_path:
-                paths[field.variable] = field.value_of(text)
-            elif isinstance(value := field.value_of(text), str):
-                given[field.variable] = value
-        elif not text and field in lacking and field.relative_defaults:
-            paths[field.variable] = field.schema["default"]
+                paths[field.variable] = field.schema["default"]
+                continue
+            text = field.default_text
+        if text and field.may_be_path and not text.startswith(("$", "{")):
+            value = field.value_of(text)
+            if field.is_path:
+                paths[field.variable] = value
+            elif value != text:
+                given[field.variable] = value if isinstance(value, str) else encode(value)
     given |= _absolute(paths)
     if missing := [f for f in lacking if f.is_required and not given.get(f.variable)]:
         problem = f"{missing_text(missing)}\nGive them here with --env, --env-file or their flags."
