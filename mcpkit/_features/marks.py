@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MARKS = "__mcpkit__"
-GUARDS = ("confirm", "scopes", "tags", "timeout", "cancellable", "main_thread")
+_GUARDS = ("confirm", "scopes", "tags", "timeout", "cancellable", "main_thread")
 _PLAIN = SchemaConfig()
 
 
@@ -113,7 +113,7 @@ def marked_options(signature: Signature, kind: str) -> dict[str, Any]:
         name: value
         for mark in own or of_core
         for name, value in mark.options.items()
-        if mark.kind == kind and (name in GUARDS if mark in borrowed else name != "name")
+        if mark.kind == kind and (name in _GUARDS if mark in borrowed else name != "name")
     }
 
 

@@ -85,7 +85,7 @@ class Anything(Codec):
             return plain
         if isinstance(value, Enum):
             return wire_value(value)
-        if cls is Secret:
+        if isinstance(value, Secret):
             state.has_hidden = True
             return "***"
         if isinstance(value, str):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
@@ -17,6 +18,8 @@ _LIMITS = ("ge", "gt", "le", "lt", "multiple_of", "min_length", "max_length")
 #: The key that marks the place of a `Field` that a pydantic schema would skip.
 UNENFORCED = "mcpkit_unenforced"
 _PYDANTIC_HOOKS = ("__get_pydantic_core_schema__", "__get_pydantic_json_schema__")
+#: What to send for a `Secret`. It is set only while mcpkit has pydantic dump a value.
+dump_secret: ContextVar[Callable[[Any], Any]] = ContextVar("dump_secret")
 
 
 class PydanticPattern(str):
@@ -93,9 +96,24 @@ class Secret(str):
         from pydantic_core import core_schema
 
         hidden = core_schema.plain_serializer_function_ser_schema(
-            lambda _: "***", return_schema=core_schema.str_schema(), when_used="json"
+            lambda _: dump(Secret()) if (dump := dump_secret.get(None)) else "***",
+            return_schema=core_schema.str_schema(),
+            when_used="json",
         )
         return core_schema.no_info_after_validator_function(cls, handler(str), serialization=hidden)
+
+    @property
+    def __pydantic_serializer__(self) -> Any:
+        """Hide itself under `Any` too, where pydantic would take it for plain text.
+
+        The author's own dumps, such as the body of a request, keep the text.
+        """
+        from pydantic_core import SchemaSerializer, core_schema
+
+        if not (dump := dump_secret.get(None)):
+            raise AttributeError("__pydantic_serializer__")
+        hidden = core_schema.plain_serializer_function_ser_schema(dump)
+        return SchemaSerializer(core_schema.str_schema(serialization=hidden))
 
 
 class Confinement:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import lru_cache
 from typing import Any
@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from mcpkit._schema.classes import excluded_fields
 from mcpkit._schema.foreign import is_missing
 from mcpkit._schema.libraries import is_orm_model, never_whole, reload_expired
-from mcpkit._schema.metadata import Secret
+from mcpkit._schema.metadata import dump_secret
 
 _TAKES_FALLBACK = tuple(map(int, pydantic.VERSION.split(".")[:2])) >= (2, 11)
 
@@ -50,55 +50,42 @@ class Dumper:
         reload_expired(value)
         options = {"by_alias": None if self.each_decides else True, "warnings": warnings}
         options |= {"fallback": fallback} if _TAKES_FALLBACK else {}  # type: ignore[dict-item]
-        if self._needs_text:
-            dumped = json.loads(self._serializer.to_json(value, **options))
-        else:
-            dumped = self._serializer.to_python(value, mode="json", **options)
-        return _conceal(value, dumped, fallback)
+        token = dump_secret.set(fallback)
+        try:
+            if self._needs_text:
+                dumped = json.loads(self._serializer.to_json(value, **options))
+            else:
+                dumped = self._serializer.to_python(value, mode="json", **options)
+        finally:
+            dump_secret.reset(token)
+        _drop_excluded(value, dumped)
+        return dumped
 
 
-def _conceal(value: Any, dumped: Any, hide: Callable[[Any], Any]) -> Any:
-    """Take out of a dump each `Secret`, and the fields that a value's own class excludes.
-
-    Pydantic goes by the hint's class, and under `Any` it takes a `Secret` for plain text.
-    """
+def _drop_excluded(value: Any, dumped: Any) -> None:
+    """Remove the fields that a value's own class excludes. Pydantic goes by the hint's class."""
     cls: Any = type(value)
-    if cls is Secret:
-        return hide(value) if dumped in (value, "***") else dumped
-    if getattr(cls, "__pydantic_root_model__", False):
-        return _conceal(value.root, dumped, hide)
-    parts: Iterable[tuple[Any, Any]] = ()
-    if type(dumped) is list and isinstance(value, (list, tuple, set, frozenset, deque)):
-        parts = zip(range(len(dumped)), value, strict=False)
-    elif type(dumped) is dict and isinstance(value, dict):
-        has_other_keys = len(value) == len(dumped) and value.keys() != dumped.keys()
-        items = value.values() if has_other_keys else map(value.get, dumped)
-        parts = zip(dumped, items, strict=True)
-    elif type(dumped) is dict:
-        parts = _without_excluded(value, dumped).items()
-    for key, part in parts:
-        if type(part) is Secret or type(dumped[key]) in (list, dict):
-            dumped[key] = _conceal(part, dumped[key], hide)
-    return dumped
-
-
-def _without_excluded(value: Any, dumped: dict[str, Any]) -> dict[str, Any]:
-    """Drop an object's excluded fields from its dump, and give the value behind each key left."""
-    cls: Any = type(value)
-    is_model = hasattr(cls, "__pydantic_root_model__")
-    if is_orm_model(cls) and not is_model:
+    # Pydantic dumps a row by itself only if the row's class is a dataclass too.
+    if type(dumped) is dict and is_orm_model(cls) and hasattr(cls, "__dataclass_fields__"):
         raise never_whole(value)
-    # Reading a model's deprecated field as an attribute would warn.
-    held = vars(value) if is_model else {}
-    extra = getattr(value, "__pydantic_extra__", None) if is_model else None
-    parts = {key: part for key, part in extra.items() if key in dumped} if extra else {}
-    for key, (name, is_excluded) in _fields_by_key(cls).items():
-        if is_excluded:
-            dumped.pop(key, None)
-            parts.pop(key, None)
-        elif key in dumped:
-            parts[key] = held.get(name) if is_model else getattr(value, name, None)
-    return parts
+    if getattr(cls, "__pydantic_root_model__", False):
+        pairs = [(value.root, dumped)]
+    elif type(dumped) is dict and (fields := _fields_by_key(cls)):
+        pairs = []
+        for key, (name, is_excluded) in fields.items():
+            if is_excluded:
+                dumped.pop(key, None)
+            elif type(dumped.get(key)) in (list, dict):
+                pairs.append((getattr(value, name, None), dumped[key]))
+    elif type(dumped) is dict and isinstance(value, dict):
+        pairs = [(item, dumped.get(key, dumped.get(str(key)))) for key, item in value.items()]
+    elif type(dumped) is list and isinstance(value, (list, tuple, set, frozenset, deque)):
+        pairs = list(zip(value, dumped, strict=False))
+    else:
+        return
+    for inner, its_dump in pairs:
+        if type(its_dump) in (list, dict):
+            _drop_excluded(inner, its_dump)
 
 
 @lru_cache(256)

@@ -12,7 +12,7 @@ from mcpkit._base.errors import DefinitionError, ProtocolError, ToolError
 from mcpkit._base.json import JSON
 from mcpkit._base.log import log
 from mcpkit._features.component import BaseComponent
-from mcpkit._features.marks import GUARDS, marked_in, marks_of
+from mcpkit._features.marks import marks_of
 from mcpkit._features.methods import BUILT_IN
 from mcpkit._features.plugin_methods import PluginMethod
 from mcpkit._features.service import Interceptor, Service
@@ -54,37 +54,55 @@ def named_methods(
 
 
 def refuse_lost_guards(
-    module: ModuleType, servers: dict[str, Any], found: list[BaseComponent], parent: Service
+    module: ModuleType,
+    servers: dict[str, Any],
+    taken: list[BaseComponent],
+    parent: Service,
+    are_named: bool,
 ) -> None:
     """Refuse to take a module's functions past the guards of the module's own server."""
     own = {k: v._service for k, v in servers.items() if v._namespace is vars(module)}
-    marked = list(marked_in(module, parent.config))
     for name, service in own.items():
         if service is parent or service.includes(parent):
             continue
-        added = {each.signature.core: each for each in service.catalogue.all()}
-        is_weaker = any(_lacks_guards(each, added.get(each.signature.core)) for each in found)
+        added = {id(each.signature.function): each for each in service.catalogue.all()}
+        twins = {each: twin for each in taken if (twin := added.get(id(each.signature.function)))}
         # Where the parent is the module's too, the marked functions are as much its own.
-        skips_hooks = _has_hooks(service, parent) and parent not in own.values()
-        if is_weaker or skips_hooks or not found:
+        are_its_own = parent not in own.values() or (twins and not are_named)
+        is_weaker = any(_lacks_guards(each, twin) for each, twin in twins.items())
+        skips_hooks = are_its_own and _has_other_guards(service, parent)
+        if is_weaker or skips_hooks or not (taken or are_named):
             server = f"{module.__name__}.{name}"
-            advice = f"include {server}"
-            if left := [each.name for each in marked if each.signature.core not in added]:
-                advice += f", after {server}.include({module.__name__}, only={left})"
-            raise DefinitionError(f"that would skip the module's own server; {advice}")
+            only = f", only={[twins.get(each, each).name for each in taken]}" if taken else ""
+            advice = f"include({server}{only})"
+            if left := [each.name for each in taken if each not in twins]:
+                advice = f"{server}.include({module.__name__}, only={left}), then {advice}"
+            raise DefinitionError(f"that would skip the module's own server; write {advice}")
 
 
-def _lacks_guards(component: BaseComponent, twin: BaseComponent | None) -> bool:
+def _lacks_guards(component: BaseComponent, twin: BaseComponent) -> bool:
     """Tell whether the same function was added elsewhere with a guard that this one lacks."""
-    options = twin.options if twin else {}
-    return any(options[name] != component.options.get(name) for name in options.keys() & GUARDS)
+    guards = twin.options.keys() & {"confirm", "scopes"}
+    return any(twin.options[name] != component.options.get(name) for name in guards)
 
 
-def _has_hooks(service: Service, parent: Service) -> bool:
-    """Tell whether a server guards all its functions in a way that the parent does not."""
-    chain = service.middleware
-    hooks = (chain.layers, chain.before_reply, service.interceptors, service.settings.arounds)
-    return any((service.catalogue.filters, *hooks)) or service.auth not in (None, parent.auth)
+def _has_other_guards(service: Service, parent: Service) -> bool:
+    """Tell whether a server has auth, or a hook of its author's, that the parent lacks."""
+    shared = _hooks_of(parent)
+    return service.auth not in (None, parent.auth) or any(
+        hook not in shared and not str(getattr(hook, "__module__", "")).startswith("mcpkit.")
+        for hook in _hooks_of(service)
+    )
+
+
+def _hooks_of(service: Service) -> list[object]:
+    return [
+        *service.catalogue.filters,
+        *(layer.function for layer in service.middleware.layers),
+        *service.middleware.before_reply,
+        *service.interceptors,
+        *(around.signature.function for around in service.settings.arounds),
+    ]
 
 
 class Inclusion:

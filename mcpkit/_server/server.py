@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import wraps
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from mcpkit._base.errors import DefinitionError, refuse_text_as_switch
@@ -197,7 +198,7 @@ class Server:
         taken = select(found, frozenset(names)) if found and names is not None else found
         if isinstance(source, type(sys)):
             servers = {k: v for k, v in vars(source).items() if issubclass(type(v), Server)}
-            refuse_lost_guards(source, servers, taken, service)
+            refuse_lost_guards(source, servers, taken, service, are_named=names is not None)
         if not found:
             raise DefinitionError(
                 f"nothing in {source!r} is marked @tool, @resource or @prompt; "
@@ -440,6 +441,7 @@ class Server:
         """
         function = Function.for_callback(hook, 3)
 
+        @wraps(hook)
         def hook_for(tool: BaseComponent) -> Hook | None:
             is_wanted = when(tool.signature.function)
             return Hook(function, tool.definition, in_turn) if is_wanted else None

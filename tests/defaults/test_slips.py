@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import deque
 from collections.abc import Generator
 from dataclasses import asdict, dataclass, make_dataclass
 from functools import partial, update_wrapper
@@ -304,18 +305,25 @@ def test_a_check_before_a_task_that_is_not_awaited_fails_the_call(server, tmp_pa
         ("hr.filter(lambda component, request: False)\n@tool\ndef fire(): ...", None),
         ("@tool\ndef fire(): ...\nhr.tool(fire, confirm='Sure?')", None),
         ("@tool(scopes=['a'])\ndef fire(): ...\nhr.tool(fire, scopes=['hr'])", ["fire"]),
+        (
+            "@hr.tool(confirm='Sure?')\ndef fire(dry: bool = False): ...\n"
+            "hr.tool(partial(fire, dry=True), name='preview')",
+            ["fire"],
+        ),
+        ("@tool\ndef fire(): ...\nhr.intercept(lambda ctx, f, d: 'no', when=bool)", None),
+        ("@tool\ndef fire(): ...\n@hr.around\ndef check(): yield", None),
         ("hr = Server('hr', auth=Auth(verify=print))\n@tool\ndef fire(): ...", None),
         ("@tool\ndef fire(): ...\n@hr.before_reply\nasync def redact(request, result): ...", None),
     ],
 )
 def test_including_a_module_does_not_skip_its_servers_guards(server, source, only):
-    with pytest.raises(DefinitionError, match=r"include staff\.hr"):
+    with pytest.raises(DefinitionError, match=r"include\(staff\.hr"):
         server.include(staff(source), only=only)
 
 
 def staff(source):
     module = ModuleType("staff")
-    vars(module).update(Server=Server, tool=tool, Auth=Auth)
+    vars(module).update(Server=Server, tool=tool, Auth=Auth, partial=partial)
     exec(f"hr = Server('hr')\n{source}", vars(module))
     return module
 
@@ -325,22 +333,49 @@ def names_in(server):
         return [definition["name"] for definition in client.list_tools()]
 
 
-def test_the_advice_for_a_guarded_module_loses_none_of_its_tools(server):
+@pytest.mark.parametrize(("only", "served"), [(None, ["fire", "hire"]), (["hire"], ["hire"])])
+def test_the_advice_for_a_guarded_module_gives_the_same_tools(server, only, served):
     module = staff(
-        "hr.filter(lambda component, request: True)\n"
-        "@tool\ndef hire(): ...\n@tool\ndef fire(): ...\nhr.tool(fire)"
+        "hr.filter(lambda component, request: True)\nhr.use('budget')\n"
+        "@tool\ndef hire(): ...\n@tool\ndef fire(): ...\nhr.tool(fire)\n@hr.tool\ndef audit(): ..."
     )
     with pytest.raises(DefinitionError) as caught:
-        server.include(module)
-    exec(re.search(r"staff\.hr\.include\(.*?\)", str(caught.value))[0], {"staff": module})
-    server.include(module.hr)
-    assert sorted(names_in(server)) == ["fire", "hire"]
+        server.include(module, only=only)
+    first, last = re.search(r"write (.*), then (.*)", str(caught.value)).groups()
+    exec(f"{first}\nserver.{last}", {"staff": module, "server": server})
+    assert sorted(names_in(server)) == served
+
+
+@pytest.mark.parametrize("plugin", ["budget", "search", "tasks"])
+def test_a_module_whose_server_only_uses_our_plugins_is_included(server, plugin, tmp_path):
+    module = staff("@tool\ndef hire(): ...")
+    module.hr.use(plugin, **({"store": str(tmp_path / "tasks.db")} if plugin == "tasks" else {}))
+    server.include(module)
+    assert names_in(server) == ["hire"]
+
+
+def test_a_guard_that_the_parent_has_too_is_not_skipped(server):
+    module = staff("@tool\ndef hire(): ...\n@hr.filter\ndef allow(component, request): return True")
+    server.filter(module.allow)
+    server.include(module)
+    assert names_in(server) == ["hire"]
+
+
+def test_a_server_takes_what_a_guarded_neighbour_holds_only_by_name():
+    module = staff(
+        "hr.filter(lambda component, request: False)\npublic = Server('public')\n"
+        "@tool\ndef fire(): ...\n@tool\ndef jobs(): ...\nhr.tool(fire)\nhr.tool(jobs)"
+    )
+    with pytest.raises(DefinitionError, match="would skip"):
+        module.public.include(module)
+    module.public.include(module, only=["jobs"])
+    assert names_in(module.public) == ["jobs"]
 
 
 def test_a_module_is_included_where_that_skips_no_guard(server):
     module = staff(
         "@tool\ndef hire(): ...\n@tool\ndef fire(): ...\n"
-        "hr.tool(hire)\nhr.tool(fire, confirm='Sure?')"
+        "hr.tool(hire, tags=['new'], timeout=5)\nhr.tool(fire, confirm='Sure?')"
     )
     server.include(module, only=["hire"])
     assert names_in(server) == ["hire"]
@@ -373,11 +408,34 @@ class Open(pydantic.BaseModel, extra="allow"):
     a: Any = pydantic.Field(None, serialization_alias="b")
 
 
+class Computed(pydantic.BaseModel):
+    @pydantic.computed_field
+    def headers(self) -> dict:
+        return {"key": KEY}
+
+
+class Enveloped(pydantic.BaseModel):
+    a: Any
+
+    @pydantic.model_serializer(mode="wrap")
+    def wrap(self, handler):
+        return {"data": handler(self)}
+
+
+@pydantic.dataclasses.dataclass
+class Aliased:
+    a: Any = pydantic.Field(serialization_alias="b")
+
+
 @pytest.mark.parametrize("is_hinted", [True, False])
 @pytest.mark.parametrize(
     "value",
     [
         Open(a=KEY),
+        Open(a=type("ApiKey", (Secret,), {})(KEY)),
+        Computed(),
+        Open(a=Enveloped(a=KEY)),
+        Aliased(KEY),
         Open(other=KEY),
         Open(a=[Open(a=(1, KEY))]),
         Open(a={KEY}),
@@ -397,10 +455,37 @@ def test_a_secret_stays_hidden_in_a_models_open_field(server, value, is_hinted):
     assert "***" in result.text and KEY not in f"{result.text} {result.value}"
 
 
-def test_a_model_sends_a_secret_whose_hint_is_str(server):
-    server.tool(lambda: model(str)(a=KEY), name="show")
+@pytest.mark.parametrize("build", [model(str), model(str).model_construct])
+def test_a_model_sends_a_secret_whose_hint_is_str(server, build):
+    server.tool(lambda: build(a=KEY), name="show")
     with Client(server) as client:
         assert KEY in client.call("show").text
+
+
+def test_the_authors_own_dump_keeps_a_secret_under_any(server):
+    server.tool(lambda: Open(a=KEY), name="show")
+    server.tool(lambda: Open(a=KEY).model_dump_json(), name="body")
+    with Client(server) as client:
+        assert KEY not in client.call("show").text and KEY in client.call("body").text
+
+
+Item = pydantic.create_model("Item", name=(str, "tea"), cost=(int, 4))
+Hidden = pydantic.create_model("Hidden", __base__=Item, cost=(int, pydantic.Field(4, exclude=True)))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        pydantic.RootModel[list[Item]]([Hidden()]),
+        model(dict[int, Item])(a={7: Hidden()}),
+        model(deque[Item])(a=[Hidden()]),
+    ],
+)
+def test_a_field_that_a_subclass_excludes_stays_out_in_any_container(server, value):
+    server.tool(lambda: value, name="show")
+    with Client(server) as client:
+        text = client.call("show").text
+    assert "tea" in text and "cost" not in text
 
 
 def test_a_secret_argument_may_have_a_validator():

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 import sqlmodel
 from sqlalchemy import orm
 
-from mcpkit import DefinitionError
+from mcpkit import DefinitionError, Server
+from mcpkit.testing import Client
 from tests.real_work.support import received, text_for
 from tests.wire import Peer, write_module
 
@@ -191,3 +192,18 @@ def test_django(tmp_path):
         assert peer.text("form") == '{"a":["1","2"]}'
         read = peer.request("resources/read", {"uri": "a://b"})["result"]
         assert read["contents"][0]["text"] == "Saved"
+
+
+class Picked(pydantic.BaseModel, arbitrary_types_allowed=True):
+    user: User
+
+    @pydantic.field_serializer("user")
+    def public(self, user) -> dict[str, str]:
+        return {"name": user.name}
+
+
+def test_a_models_own_serializer_may_pick_a_rows_fields():
+    server = Server("people")
+    server.tool(lambda: Picked(user=User(name="ann", password="hunter2")), name="show")
+    with Client(server) as client:
+        assert json.loads(client.call("show").text) == {"user": {"name": "ann"}}
