@@ -301,10 +301,12 @@ def _cursor_of(component: BaseComponent) -> str:
 
 
 def _verdict(answer: object) -> bool:
+    if answer is True:
+        return True
     # An awaitable or an iterator is truthy, and would count as a yes.
-    if answer is not True and isinstance(answer, Awaitable):
+    if isinstance(answer, Awaitable):
         getattr(answer, "close", lambda: None)()
         raise TypeError("a filter must be sync; await in middleware, and use request.state")
-    if answer is not True and isinstance(answer, Iterator):
+    if isinstance(answer, Iterator):
         raise TypeError("a filter gave an iterator; pass it to all() or any()")
     return bool(answer)

@@ -74,7 +74,7 @@ def pydantic_codec(
             del node["default"]
     compiler.has_records = True
     shape = SchemaReader(compiler, schema, from_pydantic=True).read(schema)
-    return _Pydantic(shape, adapter, dumper, hint, compiler.anything)
+    return _Pydantic(shape, adapter, nodes, dumper, hint, compiler.anything)
 
 
 @contextmanager
@@ -139,6 +139,7 @@ class _Pydantic(Wrapper):
         self,
         shape: Codec,
         adapter: pydantic.TypeAdapter[Any],
+        nodes: list[dict[str, Any]],
         dumper: Dumper,
         hint: Any,
         anything: Codec,
@@ -147,7 +148,6 @@ class _Pydantic(Wrapper):
         self._anything, self._dumper = anything, dumper
         self.adapter, self.cls = adapter, hint
         self.hashable = getattr(hint, "__hash__", None) is not None
-        nodes = list(nodes_of(adapter.core_schema))
         self.takes_other_forms = any(map(_is_early_validator, nodes))
         self._has_decimals = any(node.get("type") == "decimal" for node in nodes)
 

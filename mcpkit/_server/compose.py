@@ -67,10 +67,11 @@ def refuse_lost_guards(
             continue
         added = {id(each.signature.function): each for each in service.catalogue.all()}
         twins = {each: twin for each in taken if (twin := added.get(id(each.signature.function)))}
-        # Where the parent is the module's too, the marked functions are as much its own.
-        are_its_own = parent not in own.values() or (twins and not are_named)
+        # A parent in the same module has as much claim to the marked functions, unless the other
+        # server already holds one that was not asked for by name.
+        is_as_entitled = parent in own.values() and (are_named or not twins)
         is_weaker = any(_lacks_guards(each, twin) for each, twin in twins.items())
-        skips_hooks = are_its_own and _has_other_guards(service, parent)
+        skips_hooks = not is_as_entitled and _has_other_guards(service, parent)
         if is_weaker or skips_hooks or not (taken or are_named):
             server = f"{module.__name__}.{name}"
             only = f", only={[twins.get(each, each).name for each in taken]}" if taken else ""

@@ -89,24 +89,27 @@ def check_for_decorator_above(component: BaseComponent) -> Callable[..., None] |
         return None
     if frame.f_lineno == first:
         return None
-    frames, where, marks_before = [frame], str(component.signature), len(marks_of(function))
+    where, marks_before = str(component.signature), len(marks_of(function))
 
     def check(is_last_look: bool = True) -> None:
-        bound = frames[0].f_locals.get(code.co_name, function) if frames else function
+        nonlocal frame
+        if (defining := frame) is None:  # the last look found nothing
+            return
+        bound = defining.f_locals.get(code.co_name, function)
         # In a loop, the name may by now be bound to a later function with the same layers.
         if _layers(bound) != _layers(function) and _refers_to(bound, code):
             raise DefinitionError(
                 f"{where}: a decorator above @server.{kind} would never run for a "
                 f"client; put @server.{kind} on top"
             )
-        marks = marks_of(function)[marks_before:] if frames else ()
+        marks = marks_of(function)[marks_before:]
         if late := [name for mark in marks if mark.kind == kind for name in mark.options]:
             raise DefinitionError(
                 f"{where}: @{kind} comes after @server.{kind} has added the function; "
                 f"give {min(late)}= to @server.{kind}"
             )
         if is_last_look:
-            frames.clear()
+            frame = None
 
     return check
 

@@ -29,6 +29,7 @@ from mcpkit import (
 from mcpkit.auth import Auth, Principal
 from mcpkit.plugins.tasks import task
 from mcpkit.testing import Client
+from tests.components.test_include import listed
 from tests.real_work.test_within import Here, server_with
 from tests.wire import Peer, write_module
 
@@ -40,8 +41,8 @@ def test_a_marked_function_keeps_its_options_when_it_is_added(server):
 
     server.tool(pay, description="New.")
     with Client(server, answers=[False, True]) as client:
-        [listed] = client.list_tools()
-        assert (listed["name"], listed["title"], listed["description"]) == ("pay", "Pay", "New.")
+        [shown] = client.list_tools()
+        assert (shown["name"], shown["title"], shown["description"]) == ("pay", "Pay", "New.")
         assert "was not run" in client.call("pay", expect_error=True).text
         assert client.call("pay").text == "paid"
 
@@ -328,11 +329,6 @@ def staff(source):
     return module
 
 
-def names_in(server):
-    with Client(server) as client:
-        return [definition["name"] for definition in client.list_tools()]
-
-
 @pytest.mark.parametrize(("only", "served"), [(None, ["fire", "hire"]), (["hire"], ["hire"])])
 def test_the_advice_for_a_guarded_module_gives_the_same_tools(server, only, served):
     module = staff(
@@ -343,7 +339,7 @@ def test_the_advice_for_a_guarded_module_gives_the_same_tools(server, only, serv
         server.include(module, only=only)
     first, last = re.search(r"write (.*), then (.*)", str(caught.value)).groups()
     exec(f"{first}\nserver.{last}", {"staff": module, "server": server})
-    assert sorted(names_in(server)) == served
+    assert sorted(listed(server)) == served
 
 
 @pytest.mark.parametrize("plugin", ["budget", "search", "tasks"])
@@ -351,14 +347,14 @@ def test_a_module_whose_server_only_uses_our_plugins_is_included(server, plugin,
     module = staff("@tool\ndef hire(): ...")
     module.hr.use(plugin, **({"store": str(tmp_path / "tasks.db")} if plugin == "tasks" else {}))
     server.include(module)
-    assert names_in(server) == ["hire"]
+    assert listed(server) == ["hire"]
 
 
 def test_a_guard_that_the_parent_has_too_is_not_skipped(server):
     module = staff("@tool\ndef hire(): ...\n@hr.filter\ndef allow(component, request): return True")
     server.filter(module.allow)
     server.include(module)
-    assert names_in(server) == ["hire"]
+    assert listed(server) == ["hire"]
 
 
 def test_a_server_takes_what_a_guarded_neighbour_holds_only_by_name():
@@ -369,7 +365,7 @@ def test_a_server_takes_what_a_guarded_neighbour_holds_only_by_name():
     with pytest.raises(DefinitionError, match="would skip"):
         module.public.include(module)
     module.public.include(module, only=["jobs"])
-    assert names_in(module.public) == ["jobs"]
+    assert listed(module.public) == ["jobs"]
 
 
 def test_a_module_is_included_where_that_skips_no_guard(server):
@@ -378,7 +374,7 @@ def test_a_module_is_included_where_that_skips_no_guard(server):
         "hr.tool(hire, tags=['new'], timeout=5)\nhr.tool(fire, confirm='Sure?')"
     )
     server.include(module, only=["hire"])
-    assert names_in(server) == ["hire"]
+    assert listed(server) == ["hire"]
 
 
 def test_a_server_takes_its_own_modules_marks_beside_another_server():
@@ -387,7 +383,7 @@ def test_a_server_takes_its_own_modules_marks_beside_another_server():
         "public = Server('public')\n@tool\ndef jobs(): ..."
     )
     module.public.include(module)
-    assert names_in(module.public) == ["jobs"]
+    assert listed(module.public) == ["jobs"]
 
 
 def test_a_wrapped_partial_does_not_claim_to_be_read_only(server):
