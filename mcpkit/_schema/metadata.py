@@ -108,10 +108,10 @@ class Secret(str):
 
         The author's own dumps, such as the body of a request, keep the text.
         """
-        from pydantic_core import SchemaSerializer, core_schema
-
         if not (dump := dump_secret.get(None)):
             raise AttributeError("__pydantic_serializer__")
+        from pydantic_core import SchemaSerializer, core_schema
+
         hidden = core_schema.plain_serializer_function_ser_schema(dump)
         return SchemaSerializer(core_schema.str_schema(serialization=hidden))
 

@@ -1,5 +1,6 @@
 """A habit from another framework works or is refused. It never drops a guard in silence."""
 
+import inspect
 import re
 import sys
 from collections import deque
@@ -498,3 +499,8 @@ def test_a_secret_argument_may_have_a_validator():
 def test_the_refusal_names_what_a_model_would_skip(marker, said):
     with pytest.raises(DefinitionError, match=rf"Field\({said}=.*pydantic's own Field"):
         server_with(model(Annotated[int, marker]))
+
+
+def test_a_secret_can_be_inspected_without_pydantic(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic_core", None)
+    assert "upper" in dict(inspect.getmembers(KEY))
